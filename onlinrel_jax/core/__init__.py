@@ -1,0 +1,1 @@
+"""The protocols that policies and environments follow, and the tools they share."""

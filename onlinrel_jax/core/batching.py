@@ -1,0 +1,33 @@
+"""Helpers for code that is written for one run but executes for many at once."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, PyTree
+
+
+@jax.custom_batching.custom_vmap
+def any_run(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """Whether `flag` holds in this run or in any other that is being computed beside it.
+
+    Under `vmap`, a `lax.cond` on a run's own flag computes both branches. On `any_run(flag)` it
+    stays a true branch. Inside it, select by the run's own flag, or runs affect each other.
+    """
+    return flag
+
+
+@any_run.def_vmap
+def _any_run_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return any_run(flags.any()), False
+
+
+def where(flag: ArrayLike, chosen: PyTree, otherwise: PyTree) -> Any:
+    """`jnp.where` over two pytrees of one structure."""
+    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), chosen, otherwise)
+
+
+def take(rows: Array, index: ArrayLike) -> Array:
+    """`rows[index]` as a masked sum, which vectorises across runs where a gather would not."""
+    mask = (jnp.arange(len(rows)) == index).reshape(-1, *[1] * (rows.ndim - 1))
+    return (rows & mask).any(0) if rows.dtype == bool else jnp.where(mask, rows, 0).sum(0)

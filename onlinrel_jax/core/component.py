@@ -1,0 +1,54 @@
+"""What policies and environments have in common: they are immutable bundles of settings."""
+
+import dataclasses
+import hashlib
+import math
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from onlinrel_jax.core.checks import is_number
+from onlinrel_jax.core.errors import SettingError
+
+
+class Component(eqx.Module):
+    """Fields are settings. Numbers and arrays are traced, so new values need no compilation.
+
+    A number that fixes a shape must be declared `eqx.field(static=True)`. Strings, flags and
+    functions are static without being told.
+    """
+
+    def __check_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if not is_number(value):
+                continue
+            if math.isnan(value):
+                raise SettingError(f"{field.name} must be a number, not nan")
+            if "float" in str(field.type):
+                # alpha=1 and alpha=1.0 are one setting, and share one compilation.
+                object.__setattr__(self, field.name, float(value))
+
+
+def describe(value: Any) -> Any:
+    """A component's settings as JSON data. An array is given by its shape and its hash."""
+    if isinstance(value, eqx.Module):
+        fields = dataclasses.fields(value)
+        settings = {field.name: describe(getattr(value, field.name)) for field in fields}
+        return {"kind": type(value).__name__} | settings
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        array = np.asarray(value)
+        if array.size <= 100:
+            return array.tolist()
+        digest = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+        return {"shape": list(array.shape), "dtype": str(array.dtype), "sha256": digest}
+    if isinstance(value, dict):
+        return {str(name): describe(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{named.__module__}:{named.__qualname__}"

@@ -1,0 +1,42 @@
+"""The protocol of environments."""
+
+import abc
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from onlinrel_jax.core.component import Component
+
+
+class Round(eqx.Module):
+    """One round, for all arms. `available=None` offers them all; at least one must be offered."""
+
+    features: Float[Array, "arms dim"]
+    means: Float[Array, " arms"]
+    rewards: Float[Array, " arms"]
+    available: Bool[Array, " arms"] | None = None
+
+
+class Environment(Component):
+    """A source of rounds, written for one run.
+
+    It never sees a choice, so one draw serves every policy and comparisons are paired. The shape
+    of the features that it draws tells the engine the number of arms and the dimension.
+    """
+
+    def init(self, key: PRNGKeyArray) -> Any:
+        """Draw an instance: the pytree, such as θ, that all seeds of one problem share."""
+        return None
+
+    @abc.abstractmethod
+    def draw(self, instance: Any, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
+        """Draw a round. Rounds count from 1, and each has its own key."""
+
+    def theta_norm(self, instance: Any) -> ArrayLike:
+        """‖θ‖, for policies that ask an oracle for it. NaN where there is no θ."""
+        return jnp.nan
+
+    def check_horizon(self, horizon: int) -> None:
+        """Raise `SettingError` if this environment cannot supply that many rounds."""

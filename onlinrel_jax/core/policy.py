@@ -1,0 +1,138 @@
+"""The protocol of policies. A policy is written for one run, with no batch axis."""
+
+import abc
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from onlinrel_jax.core import random
+from onlinrel_jax.core.component import Component
+from onlinrel_jax.core.errors import SettingError
+
+
+class Problem(eqx.Module):
+    """What a policy is told before the first round. The three sizes are Python ints."""
+
+    dim: int = eqx.field(static=True)
+    arms: int = eqx.field(static=True)
+    horizon: int = eqx.field(static=True)
+    theta_norm: ArrayLike = float("nan")
+
+
+class Offer(eqx.Module):
+    """What a policy sees before it chooses. Rounds count from 1."""
+
+    features: Float[Array, "arms dim"]
+    available: Bool[Array, " arms"]
+    round: Int[Array, ""]
+
+
+class Choice(eqx.Module):
+    """The arm to play, its probability where known, and a note that comes back in `Feedback`.
+
+    `saw_nan` stops the simulation with an error: an argmax would hide the NaN.
+    """
+
+    arm: Int[Array, ""]
+    probability: Float[Array, ""] | None = None
+    note: Any = None
+    saw_nan: ArrayLike = False
+
+
+class Feedback(eqx.Module):
+    """What came of a choice. `features` are those of the played arm."""
+
+    features: Float[Array, " dim"]
+    arm: Int[Array, ""]
+    reward: Float[Array, ""]
+    round: Int[Array, ""]
+    note: Any = None
+
+
+class Bounds(NamedTuple):
+    """Each arm's mean is believed to lie within estimate ± width."""
+
+    estimate: Float[Array, " arms"]
+    width: Float[Array, " arms"]
+
+
+class Policy(Component):
+    """Settings live in the fields; what is learnt lives in `state`, a pytree of fixed shape."""
+
+    @abc.abstractmethod
+    def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
+        """The state before round 1."""
+
+    @abc.abstractmethod
+    def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
+        """Choose an available arm."""
+
+    @abc.abstractmethod
+    def update(self, state: Any, feedback: Feedback) -> Any:
+        """The state after one reward."""
+
+    def bounds(self, state: Any, offer: Offer) -> Bounds:
+        """What the policy believes of each arm. Optional: `Agent.explain` reads it."""
+        raise SettingError(f"{type(self).__name__} has no estimates and widths to explain")
+
+    def note_for(self, state: Any, offer: Offer, arm: Int[Array, ""]) -> Any:
+        """The note for an arm that somebody else chose. Needed if `select` leaves notes."""
+        return None
+
+    def faults(self, state: Any) -> dict[str, Bool[Array, ""]]:
+        """Messages, each with a flag that stops the simulation. Read after every update."""
+        return {}
+
+
+class IndexPolicy(Policy):
+    """Plays the available arm with the highest score. Ties break at random."""
+
+    @abc.abstractmethod
+    def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
+        """A score for each arm."""
+
+    def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
+        score_key, tie_key = random.split(key)
+        scores = self.scores(state, offer, score_key)
+        if jnp.shape(scores) != offer.available.shape:
+            raise SettingError(
+                f"{type(self).__name__}.scores must return shape {list(offer.available.shape)}, "
+                f"one score an arm, not {list(jnp.shape(scores))}"
+            )
+        best = best_arm(scores, offer.available, tie_key)
+        # The scores may be random, so the share of a tie need not be the arm's probability.
+        return Choice(best.arm, saw_nan=best.saw_nan)
+
+
+class OptimisticPolicy(IndexPolicy):
+    """A learner (`init`, `bounds`, `update`) under the rule: play the highest upper bound."""
+
+    @abc.abstractmethod
+    def bounds(self, state: Any, offer: Offer) -> Bounds:
+        """An estimate and a width for each arm."""
+
+    def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
+        estimate, width = self.bounds(state, offer)
+        return estimate + width
+
+
+def best_arm(
+    scores: Float[Array, " arms"], among: Bool[Array, " arms"], key: PRNGKeyArray
+) -> Choice:
+    """The highest score among some arms, with ties broken at random.
+
+    Scores within rounding of the best count as tied. Unit-norm arms tie in round 1, and
+    otherwise the last bit of a sum, which varies with the hardware, would pick the winner.
+    """
+    scores = jnp.asarray(scores, float)
+    top = jnp.where(among, scores, -jnp.inf).max()
+    rounding = jnp.where(jnp.isinf(top), 0, 16 * jnp.finfo(scores.dtype).eps * jnp.abs(top))
+    tied = among & (scores >= top - rounding)
+    lots = (random.bits(key, scores.shape) >> 1).astype(jnp.int32)
+    return Choice(
+        arm=jnp.where(tied, lots, -1).argmax(),
+        probability=1 / tied.sum(),
+        saw_nan=(among & jnp.isnan(scores)).any(),
+    )

@@ -1,0 +1,96 @@
+"""Random draws that vectorise across runs, from ordinary JAX keys.
+
+The generator is JAX's own, Threefry-2x32 with 20 rounds. On a CPU `jax.random` runs those rounds
+as a loop over whole arrays; written out, they fuse into one kernel that is five times as fast.
+Every draw here is 32-bit, whatever the simulation's dtype and whatever JAX's settings.
+"""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
+
+Shape = tuple[int, ...]
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_KEY_PARITY = np.uint32(0x1BD11BDA)
+# The first word of the counter says what a hash is for. `jax.random` uses 0, so no draw here
+# shares its bits with a draw or a key made there.
+_DRAW, _KEY = np.uint32(2**32 - 1), np.array([2**32 - 2, 2**32 - 3], np.uint32)
+
+
+def threefry(key: PRNGKeyArray, high: ArrayLike, low: ArrayLike) -> UInt32[Array, "..."]:
+    """The first word of the hash of each counter (high, low). Salmon et al., SC 2011."""
+    first, second = jax.random.key_data(key)
+    schedule = (first, second, first ^ second ^ _KEY_PARITY)
+    x, y = jnp.broadcast_arrays(first + high, second + low)
+    for step in range(1, 6):
+        for rotation in _ROTATIONS[(step - 1) % 2]:
+            x = x + y
+            y = x ^ ((y << rotation) | (y >> (32 - rotation)))
+        x, y = x + schedule[step % 3], y + (schedule[(step + 1) % 3] + step)
+    return _computed_once(x)
+
+
+def _computed_once(x: Array) -> Array:
+    # Without the barrier, XLA repeats the generator inside every kernel that reads a draw.
+    return lax.optimization_barrier(x)
+
+
+@jax.jit
+def fold_in(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
+    """An independent key for each index."""
+    words = threefry(key, _KEY, jnp.asarray(index, jnp.uint32)[..., None])
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def split(key: PRNGKeyArray, count: int = 2) -> PRNGKeyArray:
+    """The keys `fold_in(key, 0)`, `fold_in(key, 1)`, ... Use one or the other on a key."""
+    return fold_in(key, jnp.arange(count, dtype=jnp.uint32))
+
+
+@partial(jax.jit, static_argnames="shape")
+def bits(key: PRNGKeyArray, shape: Shape = ()) -> UInt32[Array, "..."]:
+    return threefry(key, _DRAW, jnp.arange(math.prod(shape), dtype=jnp.uint32)).reshape(shape)
+
+
+def uniform(key: PRNGKeyArray, shape: Shape = ()) -> Float32[Array, "..."]:
+    """Uniform strictly between 0 and 1, on a grid of 2²³ points."""
+    return ((bits(key, shape) >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
+
+
+@partial(jax.jit, static_argnames="shape")
+def normal(key: PRNGKeyArray, shape: Shape = ()) -> Float32[Array, "..."]:
+    """Standard normal, by Box and Muller's transform. Never 0; the tails end at 6.6."""
+    size = math.prod(shape)
+    length, phase = bits(key, (2, (size + 1) // 2))
+    radius = _computed_once(jnp.sqrt(2 * _exponential(length)))
+    quarter_turn_apart = phase + np.array([[0], [2**30]], np.uint32)
+    return _computed_once(radius * _sine(quarter_turn_apart)).ravel()[:size].reshape(shape)
+
+
+def student(key: PRNGKeyArray, df: ArrayLike, shape: Shape = ()) -> Float32[Array, "..."]:
+    """Student's t with `df` degrees of freedom, by Bailey's polar transform (1994)."""
+    df = jnp.asarray(df, jnp.float32)
+    length, phase = bits(key, (2, *shape))
+    return _computed_once(jnp.sqrt(df * jnp.expm1(2 * _exponential(length) / df)) * _sine(phase))
+
+
+def _exponential(word: UInt32[Array, "..."]) -> Float32[Array, "..."]:
+    fraction = ((word >> 1).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
+    return -jnp.log(jnp.minimum(fraction, 1 - 2.0**-24))
+
+
+def _sine(phase: UInt32[Array, "..."]) -> Float32[Array, "..."]:
+    """sin(2π phase / 2³²) to float32 accuracy. XLA's own sine does not vectorise."""
+    # Fold the circle onto [−π/2, π/2], where seven terms of Taylor's series suffice.
+    distance_from_trough = jnp.abs(lax.bitcast_convert_type((phase + 2**30) | 1, jnp.int32))
+    angle = (distance_from_trough - 2**30).astype(jnp.float32) * (math.pi / 2**31)
+    series = jnp.zeros_like(angle)
+    for power in range(13, 0, -2):
+        series = 1 / math.factorial(power) - series * angle**2
+    return angle * series
