@@ -1,0 +1,51 @@
+"""A bandit that plays back given arrays."""
+
+from typing import Any
+
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from onlinrel_jax.core.checks import as_array, as_mask
+from onlinrel_jax.core.environment import Environment, Round
+from onlinrel_jax.core.errors import SettingError
+
+
+class ArrayBandit(Environment):
+    """Round t offers `features[t − 1]` and pays from `rewards[t − 1]`.
+
+    Every run sees the same data, so runs differ only by the policies' own randomness, and a band
+    over them says nothing of the data's sampling error.
+
+    Args:
+        features: [rounds, arms, dim].
+        rewards: [rounds, arms], for every arm, played or not.
+        means: [rounds, arms], the expected rewards. Without them, regret is measured against
+            each round's highest reward, which no policy can match if the rewards are noisy.
+        available: [rounds, arms], true for the arms on offer. By default, all of them.
+    """
+
+    features: Any
+    rewards: Any
+    means: Any
+    available: Any
+
+    def __init__(self, features: Any, rewards: Any, means: Any = None, available: Any = None):
+        self.features = as_array("features", features, rounds=None, arms=None, dim=None)
+        axes = dict(zip(("rounds", "arms"), self.features.shape, strict=False))
+        self.rewards = as_array("rewards", rewards, **axes)
+        self.means = None if means is None else as_array("means", means, **axes)
+        self.available = None if available is None else as_mask("available", available, **axes)
+
+    def check_horizon(self, horizon: int) -> None:
+        if horizon > len(self.features):
+            raise SettingError(
+                f"horizon is {horizon:,}, but the arrays hold only {len(self.features):,} rounds"
+            )
+
+    def draw(self, instance: None, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
+        row = round - 1
+        return Round(
+            features=self.features[row],
+            means=(self.rewards if self.means is None else self.means)[row],
+            rewards=self.rewards[row],
+            available=None if self.available is None else self.available[row],
+        )

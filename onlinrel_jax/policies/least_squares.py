@@ -1,0 +1,42 @@
+"""Recursive least squares in square-root form, at O(d²) an update."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+
+class LeastSquares(NamedTuple):
+    """The fit θ = V⁻¹ Σ r z, where V = V₀ + Σ z zᵀ is held as V⁻¹ = root rootᵀ.
+
+    Updating a root (Potter's method) keeps zᵀV⁻¹z positive. Updating V⁻¹ itself (Sherman and
+    Morrison's) loses twice the digits, and in float32 returns 0 or less on unscaled features.
+    """
+
+    root: Float[Array, "dim dim"]
+    theta: Float[Array, " dim"]
+    leverage: Float[Array, ""]  # zᵀV⁻¹z before the latest update
+
+    @classmethod
+    def from_ridge(cls, dim: int, ridge: float) -> "LeastSquares":
+        return cls(jnp.eye(dim) / jnp.sqrt(ridge), jnp.zeros(dim), jnp.zeros(()))
+
+    def spread(self, features: Float[Array, "arms dim"]) -> Float[Array, " arms"]:
+        """sqrt(zᵀV⁻¹z) for each arm."""
+        return jnp.linalg.norm(features @ self.root, axis=-1)
+
+    def absorb(self, z: Float[Array, " dim"], reward: Float[Array, ""]) -> "LeastSquares":
+        """Add one observation. A zero vector changes nothing."""
+        whitened = z @ self.root
+        leverage = whitened @ whitened
+        gain = self.root @ whitened / (1 + leverage)
+        shrink = 1 / (1 + 1 / jnp.sqrt(1 + leverage))
+        return LeastSquares(
+            root=self.root - jnp.outer(gain, shrink * whitened),
+            theta=self.theta + gain * (reward - z @ self.theta),
+            leverage=leverage,
+        )
+
+    def lost_precision(self) -> Bool[Array, ""]:
+        """Whether the latest update may be off by 1%. Its error is about eps · sqrt(leverage)."""
+        return self.leverage > (0.01 / float(jnp.finfo(self.root.dtype).eps)) ** 2

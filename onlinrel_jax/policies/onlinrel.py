@@ -1,0 +1,91 @@
+"""OnLinRel, in a form of fixed size that gives exactly the paper's numbers."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from onlinrel_jax.core.checks import check_flag
+from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
+from onlinrel_jax.policies.confidence import beta, check_confidence
+
+
+class OnLinRelState(NamedTuple):
+    M: Float[Array, "dim dim"]  # I + n × the map from a query to its residual
+    G: Float[Array, "dim dim"]  # Σ w wᵀ
+    g: Float[Array, " dim"]  # Σ r w
+    n: Int[Array, ""]
+    beta: Float[Array, ""]
+
+
+class OnLinRel(OptimisticPolicy):
+    """Online upper confidence bounds for linear associative reinforcement learning.
+
+    The paper's section 2 writes a query as z ≈ Σ aₛ zₛ over the n played features, choosing each
+    coefficient without looking at later rounds, and scores it
+
+        ucb = Σ aₛ rₛ + β‖a‖,    β = width_scale · sqrt(ln(2TK/δ)).
+
+    Each coefficient is linear in the query, aₛ = wₛ·z / n, so sums over the wₛ can stand in for
+    the history. A round costs O(Kd²). The derivation is in docs/algorithms.md.
+
+    It learns only while the played features keep spanning the space (the paper's Condition 1).
+    On fixed arms they do not, and its regret is linear.
+
+    Args:
+        delta: the probability with which the bounds may fail.
+        width_scale: multiplies β, which assumes rewards in a unit range.
+        residual: add ‖z − Σ aₛ zₛ‖ to the width, which covers the estimate's bias when ‖θ‖ ≤ 1.
+            This is our extension, not the paper's rule.
+
+    Example:
+        >>> import onlinrel_jax as ol
+        >>> agent = ol.Agent(ol.OnLinRel(), dim=2, arms=1, horizon=10)
+        >>> for z, reward in [((2, 0), 1), ((1, 1), 0.5), ((0, 0.5), -1)]:
+        ...     agent.observe([z], 0, reward)
+        >>> print(agent.explain([(1, 2)]).estimate.round(4))
+        [-1.75]
+    """
+
+    delta: float = 0.1
+    width_scale: float = 1.0
+    residual: bool = eqx.field(default=False, static=True)
+
+    def __check_init__(self) -> None:
+        check_confidence(self.delta, self.width_scale)
+        check_flag("residual", self.residual)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> OnLinRelState:
+        d = problem.dim
+        return OnLinRelState(
+            M=jnp.eye(d),
+            G=jnp.zeros((d, d)),
+            g=jnp.zeros(d),
+            n=jnp.int32(0),
+            beta=self.width_scale * beta(problem, self.delta),
+        )
+
+    def bounds(self, state: OnLinRelState, offer: Offer) -> Bounds:
+        M, G, g, n, beta = state
+        z = offer.features
+        per_round = 1 / jnp.maximum(n, 1).astype(float)
+        estimate = z @ g * per_round
+        a_norm = jnp.sqrt(jnp.maximum((z @ G * z).sum(-1), 0)) * per_round
+        width = beta * a_norm
+        if self.residual:
+            width += jnp.linalg.norm(z @ M.T - z, axis=-1) * per_round
+        return Bounds(estimate, jnp.where(n == 0, jnp.inf, width))
+
+    def update(self, state: OnLinRelState, feedback: Feedback) -> OnLinRelState:
+        M, G, g, n, beta = state
+        z, r = feedback.features, feedback.reward
+        counts = z @ z != 0  # A zero vector says nothing, and leaves the state as it is.
+        w = z @ M / jnp.where(counts, z @ z, 1)
+        return OnLinRelState(
+            M=M + counts * jnp.eye(len(z)) - jnp.outer(z, w),
+            G=G + jnp.outer(w, w),
+            g=g + r * w,
+            n=n + counts,
+            beta=beta,
+        )

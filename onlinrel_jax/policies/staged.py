@@ -1,0 +1,174 @@
+"""Auer's staging, which makes a learner's rewards independent of one another, and SupLinRel."""
+
+import abc
+import math
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import any_run, where
+from onlinrel_jax.core.checks import check_choice
+from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, best_arm
+from onlinrel_jax.policies.confidence import check_confidence
+from onlinrel_jax.policies.linrel import LinRel
+
+EXPLORE = ("widest", "ucb")
+NO_STAGE = 0  # The note of a round from which no stage learns. Stages count from 1.
+
+
+class StagedState(NamedTuple):
+    learners: Any  # The learner's state, with a leading axis for the stages.
+    horizon: Float[Array, ""]
+    faults: dict[str, Bool[Array, ""]]
+
+
+class Descent(NamedTuple):
+    """How far a round has got through the stages."""
+
+    stage: Int[Array, ""]
+    bounds: Bounds
+    candidates: Bool[Array, " arms"]
+    explores: Bool[Array, ""]
+    decided: Bool[Array, ""]
+
+
+class StagedPolicy(Policy):
+    """⌈ln T⌉ copies of a learner, each with its own rounds.
+
+    Every round starts at stage s = 1 with all arms. With stage s's bounds on the arms left:
+
+    1. If some width exceeds 2⁻ˢ, play such an arm. Only stage s learns from it.
+    2. Else, if all widths are at most 1/√T, play the highest ucb. No stage learns.
+    3. Else keep the arms with ucb ≥ max ucb − 2¹⁻ˢ, and go to stage s + 1.
+    """
+
+    explore: str = eqx.field(default="widest", static=True, kw_only=True)
+
+    def __check_init__(self) -> None:
+        check_choice("explore", self.explore, EXPLORE)
+
+    @abc.abstractmethod
+    def learner(self, horizon: Float[Array, ""]) -> Policy:
+        """A policy with `bounds`, which a zero vector leaves unchanged."""
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> StagedState:
+        stages = max(1, math.ceil(math.log(problem.horizon)))
+        horizon = jnp.asarray(problem.horizon, float)
+        learner = self.learner(horizon)
+        empty = learner.init(problem, key)
+        learners = jax.tree.map(lambda x: jnp.broadcast_to(x, (stages, *jnp.shape(x))), empty)
+        return StagedState(learners, horizon, learner.faults(empty))
+
+    def select(self, state: StagedState, offer: Offer, key: PRNGKeyArray) -> Choice:
+        end = self._descend(state, offer)
+        estimate, width = end.bounds
+        scores = jnp.where(end.explores & (self.explore == "widest"), width, estimate + width)
+        best = best_arm(scores, end.candidates, random.split(key)[1])
+        saw_nan = (offer.available & jnp.isnan(estimate + width)).any()
+        return Choice(best.arm, best.probability, _learning_stage(end), saw_nan)
+
+    def bounds(self, state: StagedState, offer: Offer) -> Bounds:
+        """The bounds of the stage that decides this round."""
+        return self._descend(state, offer).bounds
+
+    def note_for(self, state: StagedState, offer: Offer, arm: Int[Array, ""]) -> Int[Array, ""]:
+        """The first stage at which this arm is wide."""
+        alone = Offer(offer.features, jnp.arange(len(offer.available)) == arm, offer.round)
+        return _learning_stage(self._descend(state, alone))
+
+    def update(self, state: StagedState, feedback: Feedback) -> StagedState:
+        learner = self.learner(state.horizon)
+
+        def teach(stage: Array, state: StagedState) -> StagedState:
+            z = jnp.where(feedback.note == stage, feedback.features, 0)
+            lesson = Feedback(z, feedback.arm, feedback.reward, feedback.round)
+            taught = learner.update(_at(state.learners, stage), lesson)
+            learners = jax.tree.map(
+                lambda stack, new: lax.dynamic_update_index_in_dim(stack, new, stage - 1, 0),
+                state.learners,
+                taught,
+            )
+            faults = jax.tree.map(jnp.logical_or, state.faults, learner.faults(taught))
+            return StagedState(learners, state.horizon, faults)
+
+        def next_with_a_lesson(stage: Array) -> Array:
+            return lax.while_loop(
+                lambda s: any_run(feedback.note > s) & ~any_run(feedback.note == s),
+                lambda s: s + 1,
+                stage + 1,
+            )
+
+        return lax.while_loop(
+            lambda loop: any_run(feedback.note >= loop[0]),
+            lambda loop: (next_with_a_lesson(loop[0]), teach(*loop)),
+            (next_with_a_lesson(jnp.int32(NO_STAGE)), state),
+        )[1]
+
+    def faults(self, state: StagedState) -> dict[str, Bool[Array, ""]]:
+        return state.faults
+
+    def _descend(self, state: StagedState, offer: Offer) -> Descent:
+        learner = self.learner(state.horizon)
+
+        def try_stage(stage: Array, left: Array) -> Descent:
+            bounds = learner.bounds(_at(state.learners, stage), offer)
+            ucb, threshold = bounds.estimate + bounds.width, 1 / (1 << stage).astype(float)
+            widest = jnp.where(left, bounds.width, 0).max()
+            explores = widest > threshold
+            # 2⁻ˢ ≤ 1/√T at the last stage, so no round goes past it. NaN also stops here.
+            goes_on = ~explores & (widest > 1 / jnp.sqrt(state.horizon))
+            contenders = ucb >= jnp.where(left, ucb, -jnp.inf).max() - 2 * threshold
+            keep = jnp.where(explores, bounds.width > threshold, contenders)
+            return Descent(stage, bounds, left & keep, explores, ~goes_on)
+
+        def deeper(loop: tuple[Array, Descent]) -> tuple[Array, Descent]:
+            stage, so_far = loop
+            return stage + 1, where(so_far.decided, so_far, try_stage(stage, so_far.candidates))
+
+        # All runs of a tile share the loop's counter, so that reading a stage is a plain slice.
+        nothing = jnp.zeros(offer.available.shape)
+        no = jnp.bool(False)
+        start = Descent(jnp.int32(NO_STAGE), Bounds(nothing, nothing), offer.available, no, no)
+        return lax.while_loop(
+            lambda loop: any_run(~loop[1].decided), deeper, (jnp.int32(1), start)
+        )[1]
+
+
+def _at(learners: Any, stage: Array) -> Any:
+    return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, stage - 1, keepdims=False), learners)
+
+
+def _learning_stage(end: Descent) -> Int[Array, ""]:
+    return jnp.where(end.explores, end.stage, NO_STAGE)
+
+
+class SupLinRel(StagedPolicy):
+    """SupLinRel (Auer, 2002): the staging of `StagedPolicy` over LinRel with δ/(1 + ln T).
+
+    Args:
+        delta: the probability with which the bounds may fail, in all stages together.
+        width_scale: multiplies β, which assumes rewards in a unit range.
+        explore: which arm to play when several are wide: the "widest", or the one of highest
+            "ucb". Auer allows either, and in Figure 2's setting "ucb" has a seventh of the regret.
+
+    Example:
+        >>> import onlinrel_jax as ol
+        >>> agent = ol.Agent(ol.SupLinRel(), dim=2, arms=2, horizon=100)
+        >>> agent.select([(0.6, 0), (0, 0.9)])  # With no data, a width is the arm's norm.
+        1
+    """
+
+    delta: float = 0.1
+    width_scale: float = 1.0
+
+    def __check_init__(self) -> None:
+        check_confidence(self.delta, self.width_scale)
+
+    def learner(self, horizon: Float[Array, ""]) -> LinRel:
+        delta: Any = self.delta / (1 + jnp.log(horizon))
+        return LinRel(delta, self.width_scale)

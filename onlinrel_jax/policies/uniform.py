@@ -1,0 +1,19 @@
+"""Play at random."""
+
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, best_arm
+
+
+class Uniform(Policy):
+    """Plays each available arm with the same probability, and learns nothing."""
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> None:
+        return None
+
+    def select(self, state: None, offer: Offer, key: PRNGKeyArray) -> Choice:
+        return best_arm(jnp.zeros(offer.available.shape), offer.available, key)
+
+    def update(self, state: None, feedback: Feedback) -> None:
+        return None
