@@ -1,0 +1,25 @@
+"""Where every random key comes from: (root seed, instance, seed, round), and nothing else."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from onlinrel_jax.core import random
+from onlinrel_jax.core.checks import as_count
+
+
+def root_words(root_seed: int) -> np.ndarray:
+    """All 64 bits of the root seed, as the two words of a key."""
+    return np.array(divmod(as_count("root_seed", root_seed, least=0, most=2**64 - 1), 2**32), "u4")
+
+
+def run_keys(root: Array, instance: ArrayLike, seed: ArrayLike) -> PRNGKeyArray:
+    """The key that draws an instance, and the key of one seed's run on it."""
+    problem = random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), instance)
+    return random.fold_in(problem, jnp.array([0, seed + 1]))
+
+
+def round_keys(run_key: PRNGKeyArray, round: ArrayLike) -> PRNGKeyArray:
+    """The environment's key and the policies' key. Round 0 is for `Policy.init`."""
+    return random.fold_in(run_key, 2 * jnp.uint32(round) + jnp.arange(2, dtype=jnp.uint32))

@@ -1,0 +1,72 @@
+"""Carries policies and environments into compiled code, with their numbers as arguments."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from onlinrel_jax.core.checks import is_number
+from onlinrel_jax.core.errors import SettingError
+
+
+class Packed(eqx.Module):
+    """A component split into its numbers, which are traced, and the rest, which is static."""
+
+    numbers: list[Any]
+    rest: tuple[Any, ...] = eqx.field(static=True)
+    structure: Any = eqx.field(static=True)
+    count: int = eqx.field(default=1, static=True)  # How many a group stacks.
+
+    def unpack(self) -> Any:
+        pairs = zip(self.numbers, self.rest, strict=True)
+        return self.structure.unflatten(other if x is None else x for x, other in pairs)
+
+
+def pack(component: Any, dtype: str) -> Packed:
+    leaves, structure = jax.tree.flatten(component)
+    numbers = [_as_numbers(leaf, dtype) for leaf in leaves]
+    rest = tuple(leaf if x is None else None for leaf, x in zip(leaves, numbers, strict=True))
+    return Packed(numbers, rest, structure)
+
+
+def _as_numbers(leaf: Any, dtype: str) -> np.ndarray | None:
+    if not (is_number(leaf) or isinstance(leaf, np.ndarray | jax.Array)):
+        return None
+    array = np.asarray(leaf)
+    return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
+
+
+def pack_in_groups(components: Sequence[Any], dtype: str) -> tuple[list[Packed], list[int]]:
+    """Stack the components that differ only in their numbers, so that one `vmap` plays them.
+
+    Also returns the order in which the groups, laid end to end, hold the components.
+    """
+    packed = [pack(component, dtype) for component in components]
+    groups: dict[Any, list[int]] = {}
+    for index, one in enumerate(packed):
+        arrays, structure = jax.tree.flatten(one)
+        groups.setdefault((structure, *((x.shape, x.dtype) for x in arrays)), []).append(index)
+    stacked = [_stack([packed[index] for index in members]) for members in groups.values()]
+    return stacked, [index for members in groups.values() for index in members]
+
+
+def _stack(members: list[Packed]) -> Packed:
+    numbers = jax.tree.map(lambda *xs: np.stack(xs), *(one.numbers for one in members))
+    return Packed(numbers, members[0].rest, members[0].structure, len(members))
+
+
+def dtype_name(dtype: Any) -> str:
+    with contextlib.suppress(TypeError):
+        if dtype is not None and np.dtype(dtype).name in ("float32", "float64"):
+            return np.dtype(dtype).name
+    raise SettingError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
+
+
+@contextlib.contextmanager
+def precision(dtype: str) -> Iterator[None]:
+    """Make `dtype` JAX's default float, with full products on a GPU. Each thread must enter it."""
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+        yield

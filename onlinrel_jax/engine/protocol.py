@@ -1,0 +1,80 @@
+"""Calls a policy or an environment, and holds what it returns to the protocol.
+
+These checks run while a function is traced: before it compiles, and at no cost afterwards.
+"""
+
+from collections import OrderedDict
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.environment import Environment, Round
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem
+
+
+def check_kind(name: str, value: Any, kind: type) -> None:
+    if isinstance(value, type) and issubclass(value, kind):
+        raise SettingError(f"{name} is a class: write {value.__name__}(), with the brackets")
+    if not isinstance(value, kind):
+        raise SettingError(f"{name} must be an ol.{kind.__name__}, not {type(value).__name__}")
+
+
+def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArray) -> Round:
+    drawn = environment.draw(instance, round, key)
+    name = f"{type(environment).__name__}.draw"
+    check_kind(f"what {name} returns", drawn, Round)
+    shape = jnp.shape(drawn.features)
+    if len(shape) != 2 or 0 in shape:
+        raise SettingError(f"{name}: features must have shape [arms, dim], not {list(shape)}")
+    available = jnp.ones(shape[0], bool) if drawn.available is None else drawn.available
+    for field, x in [("means", drawn.means), ("rewards", drawn.rewards), ("available", available)]:
+        if jnp.shape(x) != shape[:1]:
+            raise SettingError(
+                f"{name}: {field} must have shape [{shape[0]}], not {list(jnp.shape(x))}"
+            )
+    # The barrier makes XLA draw once for all policies.
+    features, means, rewards = (
+        jax.lax.optimization_barrier(jnp.asarray(x, float))
+        for x in (drawn.features, drawn.means, drawn.rewards)
+    )
+    return Round(features, means, rewards, jnp.asarray(available, bool))
+
+
+def init(policy: Policy, problem: Problem, key: PRNGKeyArray) -> Any:
+    # A weakly typed leaf would turn strong in round 1, and cost a second compilation.
+    return jax.tree.map(lambda x: jnp.asarray(x, jax.typeof(x).dtype), policy.init(problem, key))
+
+
+def select(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
+    choice = policy.select(state, offer, key)
+    name = f"{type(policy).__name__}.select"
+    check_kind(f"what {name} returns", choice, Choice)
+    arm = jax.typeof(choice.arm)
+    if arm.shape or not jnp.issubdtype(arm.dtype, jnp.integer):
+        raise SettingError(f"{name}: the arm must be one integer, not {arm.str_short()}")
+    return choice
+
+
+def update(policy: Policy, state: Any, feedback: Feedback) -> Any:
+    updated = policy.update(state, feedback)
+    before, after = (jax.tree.map(lambda x: jax.typeof(x).str_short(), s) for s in (state, updated))
+    if str(before).replace("~", "") != str(after).replace("~", ""):
+        raise SettingError(
+            f"{type(policy).__name__}.update must return a state with the shapes and dtypes "
+            f"that init gave, {before}, not {after}".replace("\n", "")
+        )
+    return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), updated, state)
+
+
+def choice_faults(choice: Choice, offer: Offer) -> dict[str, Bool[Array, ""]]:
+    """What can be wrong with a choice. JAX would clamp an arm out of range, and say nothing."""
+    arms = len(offer.available)
+    faults = OrderedDict()  # JAX would sort a plain dict, and the first message that applies wins.
+    faults["its scores hold NaN"] = jnp.asarray(choice.saw_nan)
+    offered = take(offer.available, choice.arm)
+    faults[f"it chose an arm that is unavailable, or outside 0 to {arms - 1}"] = ~offered
+    return faults
