@@ -1,0 +1,71 @@
+"""Fast Monte-Carlo simulation of linear bandits. Everything public is named here."""
+
+from onlinrel_jax.analysis.bands import band
+from onlinrel_jax.analysis.files import load, save
+from onlinrel_jax.analysis.plots import plot_regret
+from onlinrel_jax.analysis.tables import compare, summarize
+from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import any_run
+from onlinrel_jax.core.environment import Environment, Round
+from onlinrel_jax.core.errors import OnLinRelError, SettingError, SimulationError
+from onlinrel_jax.core.policy import (
+    Bounds,
+    Choice,
+    Feedback,
+    IndexPolicy,
+    Offer,
+    OptimisticPolicy,
+    Policy,
+    Problem,
+    best_arm,
+)
+from onlinrel_jax.core.version import __version__
+from onlinrel_jax.engine.agent import Agent
+from onlinrel_jax.engine.grid import grid
+from onlinrel_jax.engine.simulate import simulate
+from onlinrel_jax.environments.array import ArrayBandit
+from onlinrel_jax.environments.linear import LinearBandit
+from onlinrel_jax.policies.linrel import LinRel
+from onlinrel_jax.policies.linucb import LinUCB
+from onlinrel_jax.policies.onlinrel import OnLinRel
+from onlinrel_jax.policies.staged import SupLinRel
+from onlinrel_jax.policies.uniform import Uniform
+from onlinrel_jax.study.figure2 import figure2_policies, plot_figure2
+
+__all__ = [
+    "Agent",
+    "ArrayBandit",
+    "Bounds",
+    "Choice",
+    "Environment",
+    "Feedback",
+    "IndexPolicy",
+    "LinRel",
+    "LinUCB",
+    "LinearBandit",
+    "Offer",
+    "OnLinRel",
+    "OnLinRelError",
+    "OptimisticPolicy",
+    "Policy",
+    "Problem",
+    "Round",
+    "SettingError",
+    "SimulationError",
+    "SupLinRel",
+    "Uniform",
+    "__version__",
+    "any_run",
+    "band",
+    "best_arm",
+    "compare",
+    "figure2_policies",
+    "grid",
+    "load",
+    "plot_figure2",
+    "plot_regret",
+    "random",
+    "save",
+    "simulate",
+    "summarize",
+]

@@ -1,0 +1,1 @@
+"""Bands, tables, plots and files, all computed from result Datasets."""

@@ -1,0 +1,83 @@
+"""Result files, and the atomic writing that every output goes through."""
+
+import contextlib
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.result import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PathLike = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once it is whole."""
+    path = Path(path).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def save(result: xr.Dataset, path: PathLike) -> None:
+    """Write a result as netCDF-4. If writing fails, a file already at `path` stays as it was."""
+    if not (isinstance(result, xr.Dataset) and "format_version" in result.attrs):
+        raise SettingError("result must be a Dataset from simulate, with its attributes")
+    with replacing(path) as scratch:
+        # A loaded result remembers its file's layout, which may not suit a selection from it.
+        result.drop_encoding().to_netcdf(scratch, engine="h5netcdf")
+
+
+def load(path: PathLike) -> xr.Dataset:
+    """Read a result into memory. The file holds only arrays and text, so this runs no code."""
+    if not Path(path).expanduser().is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    try:
+        result = xr.load_dataset(path, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise SettingError(f"{path} is damaged, or is not a result file: {error}") from error
+    version = result.attrs.get("format_version")
+    if version is None:
+        raise SettingError(f"{path} is not a result file: it has no format_version")
+    if version != FORMAT_VERSION:
+        raise SettingError(
+            f"{path} has result format {version}, and this version of onlinrel-jax reads only "
+            f"format {FORMAT_VERSION}: upgrade onlinrel-jax"
+        )
+    return result
+
+
+def save_figure(figure: "Figure", stem: PathLike) -> None:
+    """Write `stem`.png and `stem`.pdf."""
+    import matplotlib
+
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default, Type 3.
+        for suffix in (".png", ".pdf"):
+            with replacing(f"{stem}{suffix}") as scratch:
+                figure.savefig(scratch, dpi=200)
+
+
+def prepare_folder(folder: PathLike) -> Path:
+    """Make the folder and try it, so that a bad path fails before the work and not after."""
+    folder = Path(folder).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SettingError(f"cannot write to the folder {folder}: {error.strerror}") from error
+    return folder

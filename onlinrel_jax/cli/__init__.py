@@ -1,0 +1,1 @@
+"""The `onlinrel` command, one module a subcommand."""

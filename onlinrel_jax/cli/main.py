@@ -1,0 +1,41 @@
+"""The entry point: parses the command line, and turns errors into one line and an exit status."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from onlinrel_jax.cli import figure2
+from onlinrel_jax.core.errors import SettingError, SimulationError
+from onlinrel_jax.core.version import __version__
+
+COMMANDS = {"figure2": figure2}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SettingError(message)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return 0 on success, 2 for bad input, and 1 for a run or a write that failed."""
+    parser = _Parser(prog="onlinrel", description="Monte-Carlo simulation of linear bandits.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        # An abbreviated flag would stop working when a later version adds a similar one.
+        about = module.__doc__
+        module.add_arguments(
+            commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        )
+    try:
+        arguments = parser.parse_args(argv)
+        COMMANDS[arguments.command].run(arguments)
+    except (SettingError, SimulationError, OSError) as error:
+        print("onlinrel: error:", *str(error).split("\n"), file=sys.stderr)
+        return 2 if isinstance(error, SettingError) else 1
+    except KeyboardInterrupt:
+        print("onlinrel: interrupted", file=sys.stderr, flush=True)
+        os._exit(130)  # A normal exit would wait for a compilation, which cannot be interrupted.
+    return 0

@@ -1,0 +1,26 @@
+"""Flags that several commands share."""
+
+import argparse
+
+from onlinrel_jax.analysis.bands import BANDS
+from onlinrel_jax.core.result import METRICS
+
+DEFAULT = " (default: %(default)s)"
+
+
+def number(text: str) -> int | float:
+    """A count may be typed as 1e5. Whoever receives it checks that it is whole."""
+    return int(text) if text.lstrip("-").isdecimal() else float(text)
+
+
+def add_band_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("figures and tables").add_argument
+    add("--band", choices=BANDS, default="pointwise", help="the kind of band" + DEFAULT)
+    add("--level", type=float, default=0.95, help="the level of the band" + DEFAULT)
+    add("--metric", choices=METRICS, default="regret", help="what to show" + DEFAULT)
+
+
+def add_progress_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-progress", dest="progress", action="store_false", help="hide the progress bar"
+    )

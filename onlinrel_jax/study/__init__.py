@@ -1,0 +1,1 @@
+"""Whole experiments, from their settings to the files for a paper."""
