@@ -1,0 +1,70 @@
+"""Small policies, environments and results that several test files use."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+
+import onlinrel_jax as ol
+
+ROOT = Path(__file__).parent.parent
+
+
+def simulate(*arguments, **settings):
+    return ol.simulate(*arguments, progress=False, **settings)
+
+
+def run_python(*arguments, check=True, **options):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def assert_within_errors(samples, expected, errors=4, expected_se=0.0):
+    """The mean over axis 0 lies within that many standard errors of `expected`."""
+    samples = np.asarray(samples, float)
+    se = np.hypot(samples.std(0, ddof=1) / np.sqrt(len(samples)), expected_se)
+    assert np.all(np.abs(samples.mean(0) - expected) <= errors * se), (samples.mean(0), se)
+
+
+def result_of(regret, labels=None):
+    """A result around an array [policy, instance, seed, round]."""
+    regret = np.asarray(regret, float)
+    policies, instances, seeds, rounds = regret.shape
+    coords = {
+        "policy": labels or list("ABCDEFGHIJKL"[:policies]),
+        "instance": np.arange(instances),
+        "seed": np.arange(seeds),
+        "round": np.arange(1, rounds + 1),
+    }
+    return xr.Dataset({"regret": (list(coords), regret)}, coords, {"format_version": 1})
+
+
+class Stateless(ol.Policy):
+    def init(self, problem, key):
+        return None
+
+    def update(self, state, feedback):
+        return state
+
+
+class Always(Stateless):
+    arm: int = 0
+
+    def select(self, state, offer, key):
+        return ol.Choice(self.arm)
+
+
+class Gap(ol.Environment):
+    """Arm 1 pays `gap` more than arm 0, with no noise."""
+
+    gap: float = 0.1
+
+    def draw(self, instance, round, key):
+        means = jnp.array([0.0, self.gap])
+        return ol.Round(jnp.eye(2), means, means)
