@@ -19,6 +19,7 @@ _CPU_OPTIONS = {
             "dot-library-passes",  # A library call costs twenty times our small sums.
             "tree_reduction_rewriter",  # It splits a sum over a tile into several kernels.
             "cse_barrier_expander",  # In JAX 0.10 it drops our barriers before kernels are fused.
+            "small-while-loop-hoisting",  # The code generator that it calls cannot read a barrier.
         ]
     ),
 }
