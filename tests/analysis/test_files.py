@@ -25,7 +25,7 @@ def test_a_file_of_format_1_opens():
     result = ol.load(Path(__file__).parent / "format1.nc")
     assert result["policy"].values.tolist() == ["LinRel", "OnLinRel", "SupLinRel"]
     assert result["regret"].shape == (3, 2, 3, 4)
-    assert ol.summarize(result)["mean"].tolist() == pytest.approx(FIXTURE, abs=1e-3)
+    assert ol.summarize(result)["mean"].tolist() == pytest.approx([8.547, 10.515, 25.052], abs=1e-3)
 
 
 def test_a_failed_save_keeps_the_old_file(result, tmp_path):
