@@ -77,9 +77,10 @@ class StagedPolicy(Policy):
         return self._descend(state, offer).bounds
 
     def note_for(self, state: StagedState, offer: Offer, arm: Int[Array, ""]) -> Int[Array, ""]:
-        """The first stage at which this arm is wide."""
+        """Its own note for an arm that it might have played; else the arm's first wide stage."""
+        own = self._descend(state, offer)
         alone = Offer(offer.features, jnp.arange(len(offer.available)) == arm, offer.round)
-        return _learning_stage(self._descend(state, alone))
+        return _learning_stage(where(own.candidates[arm], own, self._descend(state, alone)))
 
     def update(self, state: StagedState, feedback: Feedback) -> StagedState:
         learner = self.learner(state.horizon)
