@@ -70,7 +70,7 @@ def shapes_of_tile(setup: Setup, horizon: int, tile: int, platform: str) -> Any:
     """The shapes of a started tile, found without compiling or allocating."""
     indices = jax.ShapeDtypeStruct((tile,), np.int32)
     root = jax.ShapeDtypeStruct((2,), np.uint32)
-    return program_for(platform).start.eval_shape(setup, horizon, root, indices, indices)
+    return program_for(platform).start.eval_shape(setup, root, indices, indices, horizon=horizon)
 
 
 def free_memory() -> int:

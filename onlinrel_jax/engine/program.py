@@ -1,5 +1,6 @@
 """The two compiled programs: one starts a tile of runs, and one advances it."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
+from onlinrel_jax.engine import lapack
 from onlinrel_jax.engine.lanes import on_transposes, transpose
 from onlinrel_jax.engine.step import Run, Setup, Tally, start, step
 
@@ -26,7 +28,7 @@ _CPU_OPTIONS = {
 
 
 def start_tile(
-    setup: Setup, horizon: int, root: Array, instances: Int[Array, " runs"], seeds: Array
+    setup: Setup, root: Array, instances: Int[Array, " runs"], seeds: Array, *, horizon: int
 ) -> Run:
     return jax.vmap(partial(start, setup, horizon, root))(instances, seeds)
 
@@ -61,7 +63,11 @@ class Program(NamedTuple):
 
 @cache
 def program_for(platform: str) -> Program:
-    jit = partial(jax.jit, compiler_options=_CPU_OPTIONS if platform == "cpu" else None)
-    return Program(
-        jit(start_tile, static_argnames="horizon"), jit(advance_tile, static_argnames="runs_last")
-    )
+    def jit(function: Callable[..., Any], static: str) -> Any:
+        if platform != "cpu":
+            return jax.jit(function, static_argnames=static)
+        if lapack.CAN_DEADLOCK:
+            function = lapack.one_matrix_at_a_time(function)
+        return jax.jit(function, static_argnames=static, compiler_options=_CPU_OPTIONS)
+
+    return Program(jit(start_tile, "horizon"), jit(advance_tile, "runs_last"))

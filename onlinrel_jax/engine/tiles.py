@@ -106,7 +106,8 @@ class Job:
     def _start(self, setup: Setup, root: Array, members: slice) -> Run:
         # A short tile repeats its last run, and the copies are dropped.
         indices = (_padded(x[members], self.plan.tile) for x in (self.instances, self.seeds))
-        return program_for(self.plan.platform).start(setup, int(self.rounds[-1]), root, *indices)
+        start = program_for(self.plan.platform).start
+        return start(setup, root, *indices, horizon=int(self.rounds[-1]))
 
     def _advance(self, setup: Setup, runs: Run, played: int, stops: Any) -> tuple[Run, Tally]:
         advance = program_for(self.plan.platform).advance

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import onlinrel_jax as ol
+from onlinrel_jax.engine import keys
 from tests.helpers import Always, Gap, Stateless, simulate
 
 
@@ -81,21 +82,16 @@ def test_a_bad_argument_is_named_before_anything_compiles(changes, message, comp
 
 
 def test_nan_in_one_run_of_eight_is_named():
-    def nan_in_round_5_at_random(offer, key):
-        unlucky = (offer.round == 5) & (ol.random.uniform(key) < 1 / 8)
-        return jnp.array([1, jnp.where(unlucky, jnp.nan, 0)])
+    _, run_key = keys.run_keys(keys.root_words(0), instance=9, seed=2)
+    unlucky_key = ol.random.split(keys.round_keys(run_key, 5)[1])[0]
 
-    def error(**runs):
-        policies = {"a": ol.LinUCB(), "bad": Scoring(nan_in_round_5_at_random), "c": ol.LinUCB()}
-        try:
-            simulate(policies, Gap(), 10, tile=2, **runs)
-        except ol.SimulationError as raised:
-            return str(raised)
+    def nan_for_that_key(offer, key):
+        return jnp.array([1, jnp.where(key == unlucky_key, jnp.nan, 0)])
 
-    runs = [(instance, seed) for instance in (3, 9) for seed in range(4)]
-    ((instance, seed),) = [run for run in runs if error(instances=run[:1], seeds=run[1:])]
-    expected = f"policy 'bad', instance {instance}, seed {seed}, round 5: its scores hold NaN"
-    assert error(instances=[3, 9], seeds=4) == expected
+    policies = {"a": ol.LinUCB(), "bad": Scoring(nan_for_that_key), "c": ol.LinUCB()}
+    expected = "^policy 'bad', instance 9, seed 2, round 5: its scores hold NaN$"
+    with pytest.raises(ol.SimulationError, match=expected):
+        simulate(policies, Gap(), 10, instances=[3, 9], seeds=4, tile=4)
 
 
 @pytest.mark.parametrize("arm", [2, -1])
