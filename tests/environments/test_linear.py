@@ -69,10 +69,10 @@ def test_a_function_draws_the_same_features_in_either_dtype():
     assert double.features.dtype == np.float64
     np.testing.assert_array_equal(single.features, double.features)
     assert len(np.unique(single.features)) == 5 * 4 * 2
-    result = simulate(ol.Uniform(), environment, 5, dtype="float64")
-    np.testing.assert_allclose(
-        result["reward"], simulate(ol.Uniform(), environment, 5)["reward"], 1e-5
-    )
+    # The first reward is then a feature itself, with nothing rounded.
+    bare = ol.LinearBandit(features=environment.features, theta=[1, 0], noise_sd=0)
+    results = (simulate(ol.Uniform(), bare, 1, seeds=8, dtype=dtype) for dtype in ("f4", "f8"))
+    np.testing.assert_array_equal(*(result["reward"] for result in results))
 
 
 @pytest.mark.parametrize(
