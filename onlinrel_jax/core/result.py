@@ -7,3 +7,13 @@ METRICS = {
     "realized_regret": "cumulative realized regret",
     "reward": "cumulative reward",
 }
+TRACES = {"arm": "the arm played in this round"}
+
+# In summary mode each metric is stored as these variables, such as "regret_final".
+SUMMARY_DIMS = {
+    "final": ("policy", "instance", "seed"),
+    "mean": ("policy", "round"),
+    "sd": ("policy", "round"),
+}
+# A policy's swept setting is a coordinate along "policy", with this before its name.
+POLICY_AXIS = "policy_"

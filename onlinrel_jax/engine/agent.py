@@ -12,6 +12,7 @@ from onlinrel_jax.core.checks import as_array, as_count, as_mask, check_number
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem
 from onlinrel_jax.engine import keys, protocol
+from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.packing import Packed, dtype_name, pack, precision
 
 
@@ -65,8 +66,8 @@ class Agent:
         self.round = 1
         self._pending: tuple[Offer, Choice] | None = None
         with precision(self.dtype):
-            self._packed = jax.device_put(pack(policy, self.dtype))
             problem = Problem(self.dim, self.arms, self.horizon, norm)
+            self._packed = jax.device_put(Sealer().policy(pack(policy, self.dtype), problem))
             self._key, self.state = _start(self._packed, problem, np.int32(seed))
 
     def __repr__(self) -> str:

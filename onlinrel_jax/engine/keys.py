@@ -6,12 +6,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from onlinrel_jax.core import random
-from onlinrel_jax.core.checks import as_count
 
 
 def root_words(root_seed: int) -> np.ndarray:
     """All 64 bits of the root seed, as the two words of a key."""
-    return np.array(divmod(as_count("root_seed", root_seed, least=0, most=2**64 - 1), 2**32), "u4")
+    return np.array(divmod(root_seed, 2**32), np.uint32)
 
 
 def run_keys(root: Array, instance: ArrayLike, seed: ArrayLike) -> PRNGKeyArray:

@@ -1,7 +1,8 @@
 """Carries policies and environments into compiled code, with their numbers as arguments."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -19,6 +20,7 @@ class Packed(eqx.Module):
     rest: tuple[Any, ...] = eqx.field(static=True)
     structure: Any = eqx.field(static=True)
     count: int = eqx.field(default=1, static=True)  # How many a group stacks.
+    code: str = eqx.field(default="", static=True)  # See fingerprint.py.
 
     def unpack(self) -> Any:
         pairs = zip(self.numbers, self.rest, strict=True)
@@ -39,23 +41,27 @@ def _as_numbers(leaf: Any, dtype: str) -> np.ndarray | None:
     return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
 
 
-def pack_in_groups(components: Sequence[Any], dtype: str) -> tuple[list[Packed], list[int]]:
+def in_groups(packed: Sequence[Packed]) -> tuple[list[Packed], list[int]]:
     """Stack the components that differ only in their numbers, so that one `vmap` plays them.
 
     Also returns the order in which the groups, laid end to end, hold the components.
     """
-    packed = [pack(component, dtype) for component in components]
     groups: dict[Any, list[int]] = {}
     for index, one in enumerate(packed):
-        arrays, structure = jax.tree.flatten(one)
-        groups.setdefault((structure, *((x.shape, x.dtype) for x in arrays)), []).append(index)
+        groups.setdefault(signature(one), []).append(index)
     stacked = [_stack([packed[index] for index in members]) for members in groups.values()]
     return stacked, [index for members in groups.values() for index in members]
 
 
 def _stack(members: list[Packed]) -> Packed:
     numbers = jax.tree.map(lambda *xs: np.stack(xs), *(one.numbers for one in members))
-    return Packed(numbers, members[0].rest, members[0].structure, len(members))
+    return dataclasses.replace(members[0], numbers=numbers, count=len(members))
+
+
+def signature(tree: Any) -> Hashable:
+    """All of a pytree but the values of its arrays."""
+    arrays, structure = jax.tree.flatten(tree)
+    return structure, *((x.shape, x.dtype) for x in arrays)
 
 
 def dtype_name(dtype: Any) -> str:

@@ -12,6 +12,7 @@ from jaxtyping import PyTree
 
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.engine.program import program_for
+from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.step import Setup, arms_and_dim
 
 STOPS_PER_CALL = 64
@@ -64,6 +65,16 @@ def make_plan(setup: Setup, horizon: int, runs: int, tile: int | None = None) ->
         )
     workers = workers[: -(-runs // tile)]
     return Plan(workers, tile, runs_last, tile * run_bytes * len(workers) if on_cpu else 0)
+
+
+def check_memory(request: Request, needed: int, environments: int = 1) -> None:
+    if needed > (free := free_memory()):
+        kept = "final values" if request.summary else f"{request.points:,} recorded rounds"
+        raise SettingError(
+            f"{environments * len(request.policies):,} × {request.runs:,} runs × {kept} need "
+            f"{in_units(needed)} of memory, and {in_units(free)} is free: lower record, "
+            f"instances or seeds{'' if request.summary else ', or keep only a summary'}"
+        )
 
 
 def shapes_of_tile(setup: Setup, horizon: int, tile: int, platform: str) -> Any:

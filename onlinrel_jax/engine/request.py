@@ -1,17 +1,116 @@
 """Checks the arguments of `simulate`, and puts each in one form."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from onlinrel_jax.core.checks import MAX_COUNT, as_count
+from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_choice, check_flag
+from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.result import METRICS, TRACES
+from onlinrel_jax.engine.packing import dtype_name
 from onlinrel_jax.engine.protocol import check_kind
 
+_LONGEST_FLOAT32_HORIZON = 10**6
 
-def labelled(policies: Any) -> dict[str, Policy]:
+
+@dataclass(frozen=True)
+class Request:
+    """What to simulate, and what to keep of it. The fields are the arguments of `simulate`."""
+
+    policies: dict[str, Policy]
+    environment: Environment
+    horizon: int
+    instances: Sequence[int]
+    seeds: Sequence[int]
+    root_seed: int
+    record: int | Sequence[int]
+    traces: Sequence[str]
+    summary: bool
+    dtype: str
+
+    @classmethod
+    def checked(
+        cls,
+        policies: Any,
+        environment: Any,
+        horizon: Any,
+        instances: Any = 1,
+        seeds: Any = 1,
+        root_seed: Any = 0,
+        record: Any = 200,
+        traces: Any = (),
+        summary: Any = False,
+        dtype: Any = "float32",
+    ) -> "Request":
+        check_kind("environment", environment, Environment)
+        horizon = as_count("horizon", horizon)
+        environment.check_horizon(horizon)
+        traces = traces if _is_many(traces) else [traces]
+        for trace in traces:
+            check_choice("traces", trace, TRACES)
+        check_flag("summary", summary)
+        if summary and len(traces):
+            raise SettingError("traces cannot be kept with summary, which keeps no run's curve")
+        return cls(
+            policies=_labelled(policies),
+            environment=environment,
+            horizon=horizon,
+            instances=_indices("instances", instances),
+            seeds=_indices("seeds", seeds),
+            root_seed=as_count("root_seed", root_seed, least=0, most=2**64 - 1),
+            record=(
+                _distinct("record", record, least=1, most=horizon)
+                if _is_many(record)
+                else min(as_count("record", record), horizon)
+            ),
+            traces=list(traces),
+            summary=bool(summary),
+            dtype=dtype_name(dtype),
+        )
+
+    @property
+    def runs(self) -> int:
+        return len(self.instances) * len(self.seeds)
+
+    @property
+    def points(self) -> int:
+        """How many `rounds` there are, give or take the last, found without listing them."""
+        return self.record if isinstance(self.record, int) else len(self.record)
+
+    def rounds(self) -> np.ndarray:
+        """That many evenly spaced rounds, or the given ones. The last is always the horizon."""
+        if isinstance(self.record, int):
+            return np.arange(1, self.record + 1, dtype=np.int64) * self.horizon // self.record
+        return np.union1d(self.record, [self.horizon])
+
+    def curve_dtypes(self) -> dict[str, Any]:
+        return dict.fromkeys(METRICS, np.float64) | dict.fromkeys(self.traces, np.int32)
+
+    def curve_bytes(self, points: int) -> int:
+        """The size of one run's curves, for all policies."""
+        sizes = (np.dtype(kind).itemsize for kind in self.curve_dtypes().values())
+        return len(self.policies) * points * sum(sizes)
+
+    def result_bytes(self, points: int) -> int:
+        if self.summary:
+            return self.runs * self.curve_bytes(1) + 2 * self.curve_bytes(points)
+        return self.runs * self.curve_bytes(points)
+
+    def warn_of_drift(self) -> None:
+        if self.dtype == "float32" and self.horizon > _LONGEST_FLOAT32_HORIZON:
+            warnings.warn(
+                f"past {_LONGEST_FLOAT32_HORIZON:,} rounds, float32 rounds off much of what a "
+                "round adds to a policy's state: use dtype float64",
+                stacklevel=3,
+            )
+
+
+def _labelled(policies: Any) -> dict[str, Policy]:
     """Policies by label. Without labels, each takes the name of its class."""
     if not isinstance(policies, Mapping):
         listed = policies if isinstance(policies, list | tuple) else [policies]
@@ -29,24 +128,11 @@ def labelled(policies: Any) -> dict[str, Policy]:
     return dict(policies)
 
 
-def indices(name: str, value: Any) -> Sequence[int]:
+def _indices(name: str, value: Any) -> Sequence[int]:
     """A count, or explicit indices. Ranges stay lazy until the request is known to fit."""
     if not _is_many(value):
         return range(as_count(name, value))
     return _distinct(name, value, least=0, most=MAX_COUNT)
-
-
-def record_count(record: Any, horizon: int) -> int:
-    """How many rounds `recorded_rounds` gives, give or take the last."""
-    return len(record) if _is_many(record) else min(as_count("record", record), horizon)
-
-
-def recorded_rounds(record: Any, horizon: int) -> np.ndarray:
-    """That many evenly spaced rounds, or the given ones. The last is always the horizon."""
-    if _is_many(record):
-        return np.union1d(_distinct("record", record, least=1, most=horizon), [horizon])
-    count = record_count(record, horizon)
-    return np.arange(1, count + 1, dtype=np.int64) * horizon // count
 
 
 def _is_many(value: Any) -> bool:

@@ -11,12 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array
-from tqdm import tqdm
 
 from onlinrel_jax.core.errors import SimulationError
 from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.packing import precision
-from onlinrel_jax.engine.plan import STOPS_PER_CALL, Plan, shapes_of_tile
+from onlinrel_jax.engine.plan import STOPS_PER_CALL, Plan
 from onlinrel_jax.engine.program import program_for
 from onlinrel_jax.engine.step import Run, Setup, Tally, fault_messages
 
@@ -42,10 +41,9 @@ class Job:
     outputs: dict[str, np.ndarray]
     stopped: threading.Event = field(default_factory=threading.Event)
 
-    def run(self, progress: bool) -> dict[str, float]:
+    def run(self, on_progress: Callable[[int], Any]) -> dict[str, float]:
         """Fill `outputs`, and return the seconds spent compiling and running."""
         began = time.perf_counter()
-        self._check_protocols()
         # Cores share one device, and one copy of the data.
         places = {
             device: jax.device_put((self.setup, self.root), device)
@@ -57,19 +55,17 @@ class Job:
         firsts: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         for first in [*range(0, len(self.seeds), self.plan.tile), *[None] * len(self.plan.workers)]:
             firsts.put(first)
-        total = len(self.seeds) * int(self.rounds[-1])
-        with tqdm(total=total, unit=" rounds", unit_scale=True, disable=not progress) as bar:
-            lock = threading.Lock()
+        lock = threading.Lock()
 
-            def work(setup: Setup, root: Array) -> None:
-                for first in iter(firsts.get, None):
-                    for rounds_played in self._play_tile(setup, root, first):
-                        if self.stopped.is_set():
-                            return
-                        with lock:
-                            bar.update(rounds_played)
+        def work(setup: Setup, root: Array) -> None:
+            for first in iter(firsts.get, None):
+                for rounds_played in self._play_tile(setup, root, first):
+                    if self.stopped.is_set():
+                        return
+                    with lock:
+                        on_progress(rounds_played)
 
-            self._in_threads(work, [places[device] for device in self.plan.workers])
+        self._in_threads(work, [places[device] for device in self.plan.workers])
         return {"compile_seconds": compiled - began, "run_seconds": time.perf_counter() - compiled}
 
     def _in_threads(self, work: Callable[..., None], arguments: Iterable[tuple]) -> None:
@@ -91,14 +87,6 @@ class Job:
             raise
         finally:
             pool.shutdown(wait=False)
-
-    def _check_protocols(self) -> None:
-        """Trace a step, so that a wrong shape is reported before anything compiles."""
-        plan = self.plan
-        runs = shapes_of_tile(self.setup, int(self.rounds[-1]), plan.tile, plan.platform)
-        program_for(plan.platform).advance.eval_shape(
-            self.setup, runs, np.int32(0), _padded([0], STOPS_PER_CALL), runs_last=plan.runs_last
-        )
 
     def _compile(self, setup: Setup, root: Array) -> None:
         jax.block_until_ready(self._advance(setup, self._start(setup, root, slice(0, 1)), 0, [0]))

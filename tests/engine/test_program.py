@@ -5,15 +5,20 @@ import numpy as np
 import pytest
 
 import onlinrel_jax as ol
-from onlinrel_jax.engine.packing import pack, pack_in_groups, precision
+from onlinrel_jax.engine.packing import in_groups, pack, precision
 from onlinrel_jax.engine.plan import shapes_of_tile
 from onlinrel_jax.engine.program import advance_tile
 from onlinrel_jax.engine.step import Setup
 
 
+def setup_of(policies, environment):
+    groups, _ = in_groups([pack(policy, "float32") for policy in policies])
+    return Setup(groups, pack(environment, "float32"))
+
+
 def exported(policies, environment, platform, horizon=100):
     with precision("float32"):
-        setup = Setup(pack_in_groups(policies, "float32")[0], pack(environment, "float32"))
+        setup = setup_of(policies, environment)
         runs = shapes_of_tile(setup, horizon, 4, "cpu")
         export = jax.export.export(
             jax.jit(partial(advance_tile, runs_last=True)), platforms=[platform]
@@ -37,5 +42,5 @@ def test_data_is_an_argument_and_not_a_constant():
 
 def test_a_tile_does_not_grow_with_the_horizon():
     policies = [ol.OnLinRel(), ol.LinRel(), ol.LinUCB()]
-    setup = Setup(pack_in_groups(policies, "float32")[0], pack(ol.LinearBandit(), "float32"))
+    setup = setup_of(policies, ol.LinearBandit())
     assert shapes_of_tile(setup, 10, 4, "cpu") == shapes_of_tile(setup, 10**9, 4, "cpu")

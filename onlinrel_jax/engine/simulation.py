@@ -1,0 +1,84 @@
+"""A request made ready to play: packed, sealed and planned, with nothing yet compiled."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from onlinrel_jax.core.checks import as_count
+from onlinrel_jax.core.policy import Problem
+from onlinrel_jax.engine import keys
+from onlinrel_jax.engine.collector import Piece
+from onlinrel_jax.engine.fingerprint import Sealer
+from onlinrel_jax.engine.moments import condense
+from onlinrel_jax.engine.packing import in_groups, pack, precision
+from onlinrel_jax.engine.plan import make_plan
+from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.step import Setup, arms_and_dim
+from onlinrel_jax.engine.tiles import Job
+
+# A piece gives each worker about this many numbers of features to score: some seconds' work.
+_PIECE_FEATURES = 10**9
+_PIECE_BYTES = 2**26
+
+
+class Simulation:
+    def __init__(self, request: Request, tile: Any = None, sealer: Sealer | None = None) -> None:
+        self.request, dtype, sealer = request, request.dtype, sealer or Sealer()
+        tile = None if tile is None else as_count("tile", tile)
+        with precision(dtype):
+            self.environment = sealer.environment(pack(request.environment, dtype))
+            self.arms, self.dim = arms_and_dim(self.environment)
+            problem = Problem(self.dim, self.arms, request.horizon, np.zeros((), dtype))
+            self.policies = [
+                sealer.policy(pack(policy, dtype), problem) for policy in request.policies.values()
+            ]
+            groups, self._rows = in_groups(self.policies)
+            self._setup = Setup(groups, self.environment)
+            self.plan = make_plan(self._setup, request.horizon, request.runs, tile)
+        self._seconds: Counter[str] = Counter()
+
+    def piece_runs(self) -> int:
+        """How many runs to play at a time when they are stored or summarised: whole tiles."""
+        request, plan = self.request, self.plan
+        wave = plan.tile * len(plan.workers)
+        work = plan.tile * request.horizon * len(request.policies) * self.arms * self.dim
+        waves = _PIECE_BYTES // (wave * request.curve_bytes(request.points))
+        return wave * max(1, min(_PIECE_FEATURES // work, waves))
+
+    def piece_bytes(self, runs: int | None = None) -> int:
+        """The curves of one piece, and a working copy."""
+        runs = min(runs or self.piece_runs(), self.request.runs)
+        return 2 * runs * self.request.curve_bytes(self.request.points)
+
+    def play(
+        self, instances: Sequence[int], seeds: Sequence[int], on_progress: Callable[[int], Any]
+    ) -> Piece:
+        """Play every policy on every seed of every instance. `on_progress` hears of rounds."""
+        request, rounds = self.request, self.request.rounds()
+        labels = list(request.policies)
+        shape = (len(labels), len(instances), len(seeds), len(rounds))
+        curves = {name: np.empty(shape, kind) for name, kind in request.curve_dtypes().items()}
+        job = Job(
+            setup=self._setup,
+            labels=labels,
+            rows=self._rows,
+            root=keys.root_words(request.root_seed),
+            instances=np.repeat(instances, len(seeds)),
+            seeds=np.tile(seeds, len(instances)),
+            rounds=rounds,
+            dtype=request.dtype,
+            plan=self.plan,
+            outputs={name: x.reshape(len(labels), -1, len(rounds)) for name, x in curves.items()},
+        )
+        with precision(request.dtype):
+            self._seconds.update(job.run(on_progress))
+        arrays = condense(curves) if request.summary else curves
+        return Piece(labels, np.array(instances), np.array(seeds), arrays)
+
+    def provenance(self) -> dict[str, Any]:
+        """Where it has played so far, and for how long."""
+        workers = self.plan.workers
+        where = {"device": workers[0].device_kind, "workers": len(workers), "tile": self.plan.tile}
+        return where | self._seconds
