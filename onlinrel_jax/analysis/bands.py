@@ -19,7 +19,7 @@ _FEWEST_UNITS_TO_RESAMPLE = 20
 def band(
     result: xr.Dataset, level: float = 0.95, *, kind: str = "pointwise", metric: str = "regret"
 ) -> xr.Dataset:
-    """The `mean` curve, with `low` and `high`, over (policy, round).
+    """The `mean` curve, with `low` and `high`, over (policy, any swept dimensions, round).
 
     With several instances, the instance is the unit of the two confidence bands. One run gives a
     curve and no band: `low` and `high` are NaN. The attribute `description` names the band.
@@ -37,6 +37,8 @@ def band(
 
 def band_of(runs: Runs, level: float, kind: str) -> xr.Dataset:
     check_band(level, kind)
+    if kind != "pointwise":
+        runs.all_curves(f"a {kind} band")
     mean, error = runs.mean_and_error()
     description = f"{100 * level:g}% {BANDS[kind]}; {runs}"
     if runs.unit_count == 1:
@@ -82,7 +84,10 @@ def _simultaneous_multiple(curves: np.ndarray, level: float) -> float:
     Bonferroni's bound stands in where there are too few sign patterns, or too few resamples for
     so high a level.
     """
+    curves = curves[:, ~np.isnan(curves).all(0)]  # Rounds that only another horizon recorded.
     count, points = curves.shape
+    if not points:
+        return np.nan
     pointwise, bonferroni = student_multiple(level, count), student_multiple(level, count, points)
     if count < _FEWEST_UNITS_TO_RESAMPLE or (1 - level) * _RESAMPLES < 10:
         return bonferroni

@@ -62,14 +62,16 @@ def load(path: PathLike) -> xr.Dataset:
     return result
 
 
-def save_figure(figure: "Figure", stem: PathLike) -> None:
+def save_figure(figure: "Figure", stem: PathLike) -> list[Path]:
     """Write `stem`.png and `stem`.pdf."""
     import matplotlib
 
+    paths = [Path(f"{stem}{suffix}") for suffix in (".png", ".pdf")]
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default, Type 3.
-        for suffix in (".png", ".pdf"):
-            with replacing(f"{stem}{suffix}") as scratch:
+        for path in paths:
+            with replacing(path) as scratch:
                 figure.savefig(scratch, dpi=200)
+    return paths
 
 
 def prepare_folder(folder: PathLike) -> Path:

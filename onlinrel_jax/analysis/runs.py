@@ -7,7 +7,7 @@ import xarray as xr
 
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import DIMS
+from onlinrel_jax.core.result import DIMS, SUMMARY_DIMS, TRACES
 
 
 @dataclass(frozen=True)
@@ -20,20 +20,24 @@ class Runs:
 
     curves: xr.DataArray  # Over policy, instance, seed, round, and any swept dimensions.
 
-    @classmethod
-    def of(cls, result: xr.Dataset, metric: str) -> "Runs":
+    @staticmethod
+    def of(result: xr.Dataset, metric: str) -> "Runs":
         if not isinstance(result, xr.Dataset):
             raise SettingError(f"result must be an xarray Dataset, not {type(result).__name__}")
-        check_choice("metric", metric, [str(name) for name in result.data_vars if name != "arm"])
-        curves = result[metric]
-        for dim in DIMS:
-            if dim not in curves.dims:  # `.sel(seed=3)` leaves a coordinate but no dimension.
-                if dim not in curves.coords:
-                    raise SettingError(f"result has no {dim!r}: pass it as simulate returned it")
-                curves = curves.expand_dims(dim)
-            if not curves.sizes[dim]:
-                raise SettingError(f"result is empty along {dim!r}")
-        return cls(curves.transpose("policy", ..., *DIMS[1:]))
+        check_choice("metric", metric, _metrics(result))
+        if metric in result:
+            return Runs(_over(result[metric], DIMS))
+        final, mean, sd = (
+            _over(result[f"{metric}_{part}"], dims).rename(metric)
+            for part, dims in SUMMARY_DIMS.items()
+        )
+        horizon = result.coords.get("horizon", result.attrs.get("horizon"))
+        if horizon is None:
+            raise SettingError("result has lost its horizon: select from it without drop=True")
+        return Summary(final.assign_coords(round=horizon), mean, sd)
+
+    def all_curves(self, needed_by: str) -> xr.DataArray:
+        return self.curves
 
     @property
     def unit(self) -> str:
@@ -56,12 +60,18 @@ class Runs:
             return mean, mean * np.nan
         return mean, units.std("unit", ddof=1, skipna=False) / np.sqrt(self.unit_count)
 
+    def median(self) -> xr.DataArray:
+        return self.curves.median(("instance", "seed"), skipna=False)
+
     def at(self, round: int | None) -> "Runs":
-        """The same runs at one recorded round, by default the last."""
-        rounds = self.curves["round"].values
-        if round is not None and round not in rounds:
-            raise SettingError(f"round {round!r} was not recorded")
-        return Runs(self.curves.sel(round=[rounds.max() if round is None else round]))
+        """The same runs at one recorded round: by default the last, for each horizon its own."""
+        if round is not None:
+            return Runs(_at_round(self.curves, round))
+        rounds = self.curves["round"]
+        if "horizon" in self.curves.coords:
+            others = set(self.curves.dims) - {"horizon", "round"}
+            rounds = rounds.where(self.curves.notnull().any(others), 0)
+        return Runs(self.curves.isel(round=rounds.argmax("round")))
 
     def counts(self) -> dict[str, int]:
         instances, seeds = self.curves.sizes["instance"], self.curves.sizes["seed"]
@@ -72,6 +82,58 @@ class Runs:
         if runs == 1:
             return "1 run"
         return f"{runs:,} runs ({_counted(instances, 'instance')} × {_counted(seeds, 'seed')})"
+
+
+@dataclass(frozen=True)
+class Summary(Runs):
+    """A result of summary mode. Its `curves` hold the last round alone."""
+
+    mean: xr.DataArray
+    sd: xr.DataArray  # Between units.
+
+    def all_curves(self, needed_by: str) -> xr.DataArray:
+        raise SettingError(
+            f"{needed_by} needs every run's curve, and this result was made in summary mode, "
+            "which keeps runs only at the horizon"
+        )
+
+    def mean_and_error(self) -> tuple[xr.DataArray, xr.DataArray]:
+        if any(self.mean.attrs[name] != self.counts()[name] for name in ("instances", "seeds")):
+            self.all_curves("the mean curve of a selection of runs")
+        return self.mean.drop_attrs(), self.sd.drop_attrs() / np.sqrt(self.unit_count)
+
+    def median(self) -> xr.DataArray:
+        return self.mean * np.nan
+
+    def at(self, round: int | None) -> Runs:
+        if round is None or (self.curves["round"] == round).all():
+            return Runs(self.curves)
+        mean, sd = (_at_round(x, round) for x in (self.mean, self.sd))
+        return Summary(self.curves.assign_coords(round=round), mean, sd)
+
+
+def _metrics(result: xr.Dataset) -> list[str]:
+    names = [str(name) for name in result.data_vars if name not in TRACES]
+    summarised = [name.removesuffix("_final") for name in names if name.endswith("_final")]
+    return [x for x in summarised if {f"{x}_mean", f"{x}_sd"} <= set(names)] or names
+
+
+def _over(values: xr.DataArray, dims: tuple[str, ...]) -> xr.DataArray:
+    """The values over policy, any swept dimensions, and then the other `dims`."""
+    for dim in dims:
+        if dim not in values.dims:  # `.sel(seed=3)` leaves a coordinate but no dimension.
+            if dim not in values.coords:
+                raise SettingError(f"result has no {dim!r}: pass it as simulate returned it")
+            values = values.expand_dims(dim)
+        if not values.sizes[dim]:
+            raise SettingError(f"result is empty along {dim!r}")
+    return values.transpose("policy", ..., *dims[1:])
+
+
+def _at_round(values: xr.DataArray, round: int) -> xr.DataArray:
+    if round not in values["round"].values:
+        raise SettingError(f"round {round!r} was not recorded")
+    return values.sel(round=round)
 
 
 def _counted(count: int, noun: str) -> str:

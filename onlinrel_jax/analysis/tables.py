@@ -23,26 +23,29 @@ def summarize(
     metric: str = "regret",
     round: int | None = None,
 ) -> pd.DataFrame:
-    """A row for each policy, at the last round or at another recorded `round`.
+    """A row for each policy and swept value, at the last round or at another recorded `round`.
 
     The columns are `mean`, its standard error `se`, the band's `low` and `high`, the `median` of
     the runs, and what they describe. The other arguments are those of `band`.
     """
     runs = Runs.of(result, metric)
     final = runs.at(round)
-    when = final.curves["round"].item()
-    # A simultaneous band depends on the whole curve.
-    bands = band_of(runs if kind == "simultaneous" else final, level, kind).sel(round=[when])
+    when = final.curves["round"]
+    if kind == "simultaneous":  # It depends on the whole curve.
+        bands = band_of(runs, level, kind).sel(round=when)
+    else:
+        bands = band_of(final, level, kind)
     columns = {
         "mean": bands["mean"],
         "se": final.mean_and_error()[1],
         "low": bands["low"],
         "high": bands["high"],
-        "median": final.curves.median(("instance", "seed"), skipna=False),
+        "median": final.median(),
     }
     name = kind if runs.unit_count > 1 else "none"
-    return _frame(columns).assign(
-        metric=metric, round=when, band=name, level=level, **runs.counts()
+    table = _frame(columns, when)
+    return table.assign(
+        metric=metric, round=table.pop("round"), band=name, level=level, **runs.counts()
     )
 
 
@@ -72,12 +75,14 @@ def compare(
     check_number("level", level, above=0, below=1)
     check_choice("correction", correction, CORRECTIONS)
     runs = Runs.of(result, metric).at(round)
-    pairs = _pairs([str(label) for label in runs.curves["policy"].values], baseline)
+    finals = runs.all_curves(f"a comparison at round {round}")
+    pairs = _pairs([str(label) for label in finals["policy"].values], baseline)
     first, second = (
-        runs.curves.sel(policy=list(side)).drop_vars("policy") for side in zip(*pairs, strict=True)
+        finals.sel(policy=list(side)).drop_vars("policy") for side in zip(*pairs, strict=True)
     )
     difference, error = Runs(first - second).mean_and_error()
-    table = _frame({"difference": difference, "se": error}).reset_index()
+    table = _frame({"difference": difference, "se": error}, finals["round"]).reset_index()
+    when = table.pop("round")
     labels = np.array(pairs)[table.pop("policy")]
     table.insert(0, "policy", labels[:, 0])
     table.insert(1, "versus", labels[:, 1])
@@ -93,7 +98,7 @@ def compare(
         p_value=p_values,
         p_adjusted=np.minimum(_holm(p_values) if correction == "holm" else tests * p_values, 1),
         metric=metric,
-        round=runs.curves["round"].item(),
+        round=when,
         band="paired Student" if runs.unit_count > 1 else "none",
         level=level,
         correction=correction,
@@ -116,6 +121,7 @@ def _holm(p_values: np.ndarray) -> np.ndarray:
     return ascending[np.argsort(order)]
 
 
-def _frame(columns: dict[str, xr.DataArray]) -> pd.DataFrame:
-    table = xr.Dataset(columns).squeeze("round", drop=True)
-    return table.to_dataframe(dim_order=table[next(iter(columns))].dims)[list(columns)]
+def _frame(columns: dict[str, xr.DataArray], rounds: xr.DataArray) -> pd.DataFrame:
+    table = xr.Dataset({name: x.reset_coords(drop=True) for name, x in columns.items()})
+    table["round"] = rounds.variable
+    return table.to_dataframe(dim_order=table[next(iter(columns))].dims)

@@ -6,7 +6,8 @@ import math
 import xarray as xr
 
 from onlinrel_jax.analysis.bands import band, check_band
-from onlinrel_jax.analysis.files import prepare_folder, replacing, save, save_figure
+from onlinrel_jax.analysis.files import prepare_folder, save, save_figure
+from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.analysis.tables import summarize
 from onlinrel_jax.cli.options import DEFAULT, add_band_arguments, add_progress_argument, number
 from onlinrel_jax.core.checks import check_number
@@ -85,8 +86,7 @@ def run(given: argparse.Namespace) -> None:
 
     shown = {"level": given.level, "kind": given.band, "metric": given.metric}
     save(result, out / "result.nc")
-    with replacing(out / "summary.csv") as scratch:
-        summarize(result, **shown).to_csv(scratch)
+    save_table(summarize(result, **shown).reset_index(), out / "summary.csv")
     save_figure(plot_figure2(result, **shown), out / "figure2")
     print(_report(result, shown))
     print(f"Wrote figure2.png, figure2.pdf, result.nc and summary.csv to {out}")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from onlinrel_jax.analysis.bands import band
+from onlinrel_jax.analysis.layout import add_legend
 from onlinrel_jax.analysis.plots import draw_bands
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.policies.linrel import LinRel
@@ -48,8 +49,8 @@ def plot_figure2(
     bands = band(result, level, kind=kind, metric=metric)
     figure = Figure(figsize=(7.2, 3.7), layout="constrained")
     whole, close_up = figure.subplots(1, 2)
-    draw_bands(whole, bands)
-    draw_bands(close_up, bands, only=["LinRel", "OnLinRel"])
+    add_legend(whole, draw_bands(whole, bands))
+    add_legend(close_up, draw_bands(close_up, bands, only=["LinRel", "OnLinRel"]))
     whole.set_title("(a) All three policies", loc="left", fontsize="medium")
     close_up.set_title("(b) LinRel and OnLinRel, enlarged", loc="left", fontsize="medium")
     if bands["mean"].min() >= 0:

@@ -1,0 +1,103 @@
+"""All the tables and figures of a result, written to a folder."""
+
+import itertools
+import json
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from onlinrel_jax.analysis.bands import band
+from onlinrel_jax.analysis.files import PathLike, load, prepare_folder, replacing, save_figure
+from onlinrel_jax.analysis.layout import TooLargeToDraw
+from onlinrel_jax.analysis.plots import regret_figure
+from onlinrel_jax.analysis.sweep_plots import (
+    plot_differences,
+    plot_heatmap,
+    plot_sweep,
+    policy_axes,
+    summary_table,
+    swept_dims,
+)
+from onlinrel_jax.analysis.table_files import FORMATS, save_table
+from onlinrel_jax.analysis.tables import compare
+
+_MOST_POLICIES_IN_ALL_PAIRS = 5
+_MANIFEST = ".report.json"
+
+
+def report(
+    folder: PathLike,
+    result: xr.Dataset | None = None,
+    *,
+    level: float = 0.95,
+    kind: str = "pointwise",
+    metric: str = "regret",
+    baseline: str | None = None,
+    heatmap: tuple[str, str] | None = None,
+) -> list[Path]:
+    """Write the tables and figures of `result` to a folder, and return their paths.
+
+    Files of the folder's previous report that this one lacks are removed, so none is stale.
+
+    Args:
+        folder: where to write.
+        result: by default, the folder's result.nc.
+        level, kind, metric: as in `band`.
+        baseline: the policy that the others are compared with. By default all pairs are
+            compared, or, among more than five policies, each with the first.
+        heatmap: the two swept settings of the heat map. By default, the first two.
+    """
+    from matplotlib.figure import Figure  # Here, because importing it takes half a second.
+
+    result = load(Path(folder) / "result.nc") if result is None else result
+    shown: dict[str, Any] = {"level": level, "kind": kind, "metric": metric}
+    bands = band(result, **shown)
+    labels = bands["policy"].values.tolist()
+    if baseline is None and len(labels) > _MOST_POLICIES_IN_ALL_PAIRS:
+        baseline = labels[0]
+    paired: dict[str, Any] = {"level": level, "metric": metric, "baseline": baseline}
+
+    tables = {"summary": summary_table(result, **shown)}
+    drawings: dict[str, Callable[[], Figure]] = {"regret": partial(regret_figure, bands, Figure)}
+    for axis in swept_dims(result) + policy_axes(result):
+        drawings[f"sweep-{axis}"] = partial(plot_sweep, result, axis, figure=Figure, **shown)
+    if pair := heatmap or _first_pair(result, tables["summary"]):
+        drawings["heatmap"] = partial(plot_heatmap, result, *pair, metric=metric, figure=Figure)
+    if len(labels) > 1:
+        tables["differences"] = compare(result, **paired)
+        drawings["differences"] = partial(plot_differences, result, figure=Figure, **paired)
+
+    figures = {}
+    for name, draw in drawings.items():
+        try:
+            figures[name] = draw()
+        except TooLargeToDraw as error:
+            warnings.warn(f"{name}.png is left out: {error}", stacklevel=2)
+
+    folder, written = prepare_folder(folder), []
+    for (name, table), suffix in itertools.product(tables.items(), FORMATS):
+        written.append(folder / f"{name}{suffix}")
+        save_table(table, written[-1])
+    for name, figure in figures.items():
+        written += save_figure(figure, folder / name)
+    _remove_stale(folder, [path.name for path in written])
+    return written
+
+
+def _first_pair(result: xr.Dataset, table: Any) -> tuple[str, str] | None:
+    """The first two swept settings that some policy has both of."""
+    pairs = itertools.combinations(swept_dims(result) + policy_axes(result), 2)
+    return next((pair for pair in pairs if len(table.dropna(subset=list(pair)))), None)
+
+
+def _remove_stale(folder: Path, written: list[str]) -> None:
+    manifest = folder / _MANIFEST
+    for name in json.loads(manifest.read_bytes()) if manifest.exists() else []:
+        if name not in written:
+            (folder / Path(name).name).unlink(missing_ok=True)
+    with replacing(manifest) as scratch:
+        scratch.write_text(json.dumps(written), encoding="utf-8")
