@@ -3,6 +3,8 @@
 from onlinrel_jax.analysis.bands import band
 from onlinrel_jax.analysis.files import load, save
 from onlinrel_jax.analysis.plots import plot_regret
+from onlinrel_jax.analysis.report import report
+from onlinrel_jax.analysis.sweep_plots import plot_differences, plot_heatmap, plot_sweep
 from onlinrel_jax.analysis.tables import compare, summarize
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run
@@ -31,6 +33,8 @@ from onlinrel_jax.policies.onlinrel import OnLinRel
 from onlinrel_jax.policies.staged import SupLinRel
 from onlinrel_jax.policies.uniform import Uniform
 from onlinrel_jax.study.figure2 import figure2_policies, plot_figure2
+from onlinrel_jax.study.study import Study
+from onlinrel_jax.study.tuning import tune
 
 __all__ = [
     "Agent",
@@ -52,6 +56,7 @@ __all__ = [
     "Round",
     "SettingError",
     "SimulationError",
+    "Study",
     "SupLinRel",
     "Uniform",
     "__version__",
@@ -62,10 +67,15 @@ __all__ = [
     "figure2_policies",
     "grid",
     "load",
+    "plot_differences",
     "plot_figure2",
+    "plot_heatmap",
     "plot_regret",
+    "plot_sweep",
     "random",
+    "report",
     "save",
     "simulate",
     "summarize",
+    "tune",
 ]

@@ -3,14 +3,15 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from onlinrel_jax.cli import figure2
+from onlinrel_jax.cli import figure2, listing, report, run
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.version import __version__
 
-COMMANDS = {"figure2": figure2}
+COMMANDS = {"figure2": figure2, "run": run, "report": report, "list": listing}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,7 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     try:
         arguments = parser.parse_args(argv)
-        COMMANDS[arguments.command].run(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            COMMANDS[arguments.command].run(arguments)
     except (SettingError, SimulationError, OSError) as error:
         print("onlinrel: error:", *str(error).split("\n"), file=sys.stderr)
         return 2 if isinstance(error, SettingError) else 1
@@ -39,3 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("onlinrel: interrupted", file=sys.stderr, flush=True)
         os._exit(130)  # A normal exit would wait for a compilation, which cannot be interrupted.
     return 0
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    print("onlinrel: warning:", message, file=sys.stderr)

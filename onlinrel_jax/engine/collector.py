@@ -20,6 +20,7 @@ class Piece(NamedTuple):
     instances: np.ndarray
     seeds: np.ndarray
     arrays: Mapping[str, np.ndarray]  # Each has the policies on its first axis.
+    device: str
 
 
 class Coverage:
@@ -29,6 +30,7 @@ class Coverage:
         self.request, self.names = request, names
         self.instances, self.seeds = pd.Index(request.instances), pd.Index(request.seeds)
         self.done = np.zeros((len(names), len(self.instances), len(self.seeds)), bool)
+        self.devices: set[str] = set()
 
     def add(self, piece: Piece) -> None:
         """Take what is wanted of a piece, which may have been made for another request."""
@@ -45,6 +47,7 @@ class Coverage:
                 own = {key: x[piece.policies.index(name)] for key, x in piece.arrays.items()}
                 self._take(row, target, own, source)
                 self.done[row][target] = True
+                self.devices.add(piece.device)
 
     def missing(self, most_runs: int) -> Iterator[tuple[list[int], Any, Any]]:
         """Rows of policies, instances and seeds to play, in pieces of at most that many runs.

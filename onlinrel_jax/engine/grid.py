@@ -33,7 +33,7 @@ def grid(policy: Callable[..., Policy], /, **settings: Any) -> dict[str, Policy]
         if setting not in parameters and not takes_any:
             raise SettingError(f"{name} has no {setting!r}: {suggestion(setting, parameters)}")
         is_axis = isinstance(values, list | tuple | range) or np.ndim(values) > 0
-        axes[setting] = _by_label(setting, list(values) if is_axis else [values])
+        axes[setting] = by_label(setting, list(values) if is_axis else [values])
     return {
         f"{name}({', '.join(labels)})": policy(
             **{setting: axes[setting][label] for setting, label in zip(axes, labels, strict=True)}
@@ -42,7 +42,7 @@ def grid(policy: Callable[..., Policy], /, **settings: Any) -> dict[str, Policy]
     }
 
 
-def _by_label(setting: str, values: list[Any]) -> dict[str, Any]:
+def by_label(setting: str, values: list[Any]) -> dict[str, Any]:
     """Label each value with the fewest digits, from six, that tell the values apart."""
     if not values:
         raise SettingError(f"{setting} has no values")

@@ -37,7 +37,7 @@ class Simulation:
             groups, self._rows = in_groups(self.policies)
             self._setup = Setup(groups, self.environment)
             self.plan = make_plan(self._setup, request.horizon, request.runs, tile)
-        self._seconds: Counter[str] = Counter()
+        self.seconds: Counter[str] = Counter()
 
     def piece_runs(self) -> int:
         """How many runs to play at a time when they are stored or summarised: whole tiles."""
@@ -73,12 +73,14 @@ class Simulation:
             outputs={name: x.reshape(len(labels), -1, len(rounds)) for name, x in curves.items()},
         )
         with precision(request.dtype):
-            self._seconds.update(job.run(on_progress))
+            self.seconds.update(job.run(on_progress))
         arrays = condense(curves) if request.summary else curves
-        return Piece(labels, np.array(instances), np.array(seeds), arrays)
+        return Piece(
+            labels, np.array(instances), np.array(seeds), arrays, self.plan.workers[0].device_kind
+        )
 
     def provenance(self) -> dict[str, Any]:
         """Where it has played so far, and for how long."""
         workers = self.plan.workers
         where = {"device": workers[0].device_kind, "workers": len(workers), "tile": self.plan.tile}
-        return where | self._seconds
+        return where | self.seconds

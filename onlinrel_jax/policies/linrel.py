@@ -28,7 +28,9 @@ class LinRelState(NamedTuple):
 
 
 class LinRel(OptimisticPolicy):
-    """LinRel (Auer, 2002). With Σ z zᵀ = Σ λⱼ uⱼuⱼᵀ and b = Σ r z over the played arms,
+    """LinRel (Auer, 2002): least squares on the directions that the history covers well.
+
+    With Σ z zᵀ = Σ λⱼ uⱼuⱼᵀ and b = Σ r z over the played arms,
 
         estimate = Σ_{λⱼ ≥ 1} (uⱼ·z)(uⱼ·b) / λⱼ
         width    = β sqrt(Σ_{λⱼ ≥ 1} (uⱼ·z)² / λⱼ) + sqrt(Σ_{λⱼ < 1} (uⱼ·z)²)

@@ -149,7 +149,7 @@ def _learning_stage(end: Descent) -> Int[Array, ""]:
 
 
 class SupLinRel(StagedPolicy):
-    """SupLinRel (Auer, 2002): the staging of `StagedPolicy` over LinRel with δ/(1 + ln T).
+    """SupLinRel (Auer, 2002): LinRel with δ/(1 + ln T) in each stage of a `StagedPolicy`.
 
     Args:
         delta: the probability with which the bounds may fail, in all stages together.

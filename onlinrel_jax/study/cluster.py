@@ -1,0 +1,133 @@
+"""Plays tasks on Dask's workers. Only this process touches the disk."""
+
+import collections
+import contextlib
+import functools
+import pickle
+import sys
+import sysconfig
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+
+from onlinrel_jax.core.errors import SettingError, SimulationError
+from onlinrel_jax.engine.fingerprint import Sealer, software
+from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task
+
+try:
+    import cloudpickle
+    import distributed
+except ModuleNotFoundError as error:
+    raise SettingError("a cluster needs Dask: install onlinrel-jax's extra 'cluster'") from error
+
+
+class Refusal(NamedTuple):
+    worker: str
+    reason: str
+
+
+@contextlib.contextmanager
+def connected(client: Any) -> Iterator["distributed.Client"]:
+    """The given Client, or a new one for a scheduler's address."""
+    if isinstance(client, distributed.Client):
+        yield client
+        return
+    if not isinstance(client, str):
+        raise SettingError(f"client must be a Dask Client or an address, not {client!r}")
+    try:
+        own = distributed.Client(client, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SettingError(f"cannot reach the scheduler at {client}: {error}") from error
+    with own:
+        yield own
+
+
+def play_on(
+    client: "distributed.Client", tasks: Iterable[Task], on_progress: Callable[[int], Any]
+) -> Iterator[tuple[Task, Outcome]]:
+    """Dask replays what a lost worker held. What an unfit worker refuses is sent to another."""
+    waiting = collections.deque(tasks)
+    running: dict[distributed.Future, Task] = {}
+    unfit: dict[str, str] = {}
+    parcel_of = functools.lru_cache(maxsize=8)(_parcel)
+    try:
+        while waiting or running:
+            workers = client.nthreads()
+            fit = [address for address in workers if address not in unfit]
+            if workers and not fit:
+                raise SimulationError(f"no worker can run this study: {unfit[next(iter(workers))]}")
+            # A short queue: enough to keep all busy, and to make an adaptive cluster grow.
+            while waiting and len(running) < 4 * sum(workers.values()) + 16:
+                task = waiting.popleft()
+                arguments = software(), parcel_of(task.cell), *task[1:]
+                where = {"workers": fit, "allow_other_workers": True} if unfit and fit else {}
+                running[client.submit(_play, *arguments, pure=False, **where)] = task
+            for future in distributed.wait(list(running), return_when="FIRST_COMPLETED").done:
+                task, answer = running.pop(future), future.result()
+                if isinstance(answer, Refusal):
+                    if answer.worker not in unfit:
+                        warnings.warn(
+                            f"worker {answer.worker} is left out: {answer.reason}", stacklevel=2
+                        )
+                    unfit[answer.worker] = answer.reason
+                    waiting.appendleft(task)
+                else:
+                    on_progress(task.rounds)
+                    yield task, answer
+    except (distributed.KilledWorker, distributed.CancelledError) as error:
+        raise SimulationError(f"the cluster lost a piece; run again to go on: {error}") from error
+    finally:
+        for future in running:
+            future.release()
+
+
+def _parcel(cell: Cell) -> bytes:
+    """The cell, with the code of any module that is not installed, since a worker may lack it."""
+    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    names = _modules_of([cell.request.environment, cell.request.policies])
+    modules = [
+        module
+        for module in map(sys.modules.get, names - cloudpickle.list_registry_pickle_by_value())
+        if (file := getattr(module, "__file__", None))
+        and not any(Path(file).is_relative_to(folder) for folder in installed)
+    ]
+    with contextlib.ExitStack() as stack:
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(cell)
+
+
+def _modules_of(tree: Any) -> set[str]:
+    """Where the classes and functions in some components were defined, if not in this package."""
+    names = set()
+    for node in jax.tree.leaves(tree, is_leaf=lambda x: isinstance(x, eqx.Module)):
+        if isinstance(node, eqx.Module):
+            names |= {type(node).__module__} | _modules_of(vars(node))
+        elif callable(node):
+            names.add(getattr(node, "__module__", ""))
+    return {name for name in names if not name.startswith("onlinrel_jax.")}
+
+
+def _play(versions: dict[str, str], parcel: bytes, *share: Any) -> Outcome | Refusal:
+    """Runs on a worker, which first proves that it would compute the same program."""
+    address = distributed.get_worker().address
+    for name, version in versions.items():
+        if software().get(name) != version:
+            return Refusal(address, f"it has {name} {software().get(name)}, not {version}")
+    try:
+        task = Task(_opened(parcel), *share)
+    except (ImportError, AttributeError) as error:
+        return Refusal(address, f"it lacks code that the study uses: {error}")
+    simulation = task.cell.simulation(task.rows, Sealer())
+    if Names.of(simulation) != task.names:
+        return Refusal(address, "it has another copy of the code of a policy or the environment")
+    return task.play(simulation, lambda rounds: None)
+
+
+# Unpickling again would make new functions, and each would be compiled anew.
+_opened = functools.lru_cache(maxsize=8)(pickle.loads)

@@ -1,0 +1,119 @@
+"""Builds a policy or an environment from its table in a study. Errors name the key at fault."""
+
+import contextlib
+import inspect
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onlinrel_jax.core.checks import as_count, check_flag, is_number, suggestion
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.study.catalog import find_kind, find_object
+
+RUN_SETTINGS = (
+    "horizon",
+    "instances",
+    "seeds",
+    "root_seed",
+    "record",
+    "traces",
+    "summary",
+    "dtype",
+)
+
+
+@contextlib.contextmanager
+def at(place: object) -> Iterator[None]:
+    """Put a file or a key before the message of an error."""
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError(f"{place}: {error}") from error
+
+
+def check_key(key: str, known: Collection[str]) -> None:
+    if key not in known:
+        raise SettingError(f"no such setting: {suggestion(key, known)}")
+
+
+def as_table(key: str, value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise SettingError(f"{key} must be a table, headed [{key}], not {value!r}")
+    return value
+
+
+@dataclass
+class Section:
+    """A table such as [policies.LinUCB]. Files and modules are looked for in `folder`."""
+
+    key: str
+    table: Mapping[str, Any]
+    base: type
+    default_kind: str
+    folder: Path
+    _arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def build(self, swept: Mapping[str, Any]) -> Any:
+        def key_of(name: str) -> str:
+            return f'sweep."{self.key}.{name}"' if name in swept else f"{self.key}.{name}"
+
+        given = {**self.table, **swept}
+        with at(key_of("kind")):
+            kind = find_kind(given.pop("kind", self.default_kind), self.base, self.folder)
+        parameters = inspect.signature(kind).parameters
+        settings = {}
+        for name, value in given.items():
+            with at(key_of(name)):
+                if name in RUN_SETTINGS and name not in parameters and name not in swept:
+                    raise SettingError("this belongs at the top of the file, above every table")
+                check_key(name, ["kind", *parameters])
+                settings[name] = _typed(name, self._resolved(value), parameters[name].annotation)
+        for name, parameter in parameters.items():
+            if parameter.default is parameter.empty and name not in settings:
+                raise SettingError(f"{key_of(name)} is missing")
+        try:
+            return kind(**settings)
+        except SettingError as error:
+            # A constructor's message begins with the name of the setting.
+            name = str(error).split()[0]
+            place = key_of(name) if name in given else self.key
+            raise SettingError(f"{place}: {error}{_sweep_hint(given.get(name))}") from error
+
+    def _resolved(self, value: Any) -> Any:
+        match value:
+            case {"file": str(name), **others} if not others:
+                if name not in self._arrays:
+                    self._arrays[name] = _load_array(self.folder / Path(name).expanduser())
+                return self._arrays[name]
+            case {"function": str(reference), **others} if not others:
+                return find_object(reference, self.folder)
+        return value
+
+
+def _load_array(path: Path) -> np.ndarray:
+    try:
+        with path.open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError) as error:
+        raise SettingError(f"cannot read {path} as a .npy array: {error}") from error
+
+
+def _typed(name: str, value: Any, annotation: Any) -> Any:
+    """Hold a value to a plain annotation, since a user's class may check nothing itself."""
+    wanted = getattr(annotation, "__name__", annotation)
+    if wanted == "int":
+        return as_count(name, value, least=-(2**31))
+    if wanted == "bool":
+        check_flag(name, value)
+    if wanted == "float" and not is_number(value):
+        raise SettingError(f"{name} must be a number, not {value!r}{_sweep_hint(value)}")
+    if wanted == "str" and not isinstance(value, str):
+        raise SettingError(f"{name} must be text, not {value!r}{_sweep_hint(value)}")
+    return value
+
+
+def _sweep_hint(value: Any) -> str:
+    return "; values to try one by one go under [sweep]" if isinstance(value, list) else ""

@@ -1,0 +1,190 @@
+"""`Study`: a sweep that can be stopped at any moment, and goes on where it stopped."""
+
+import contextlib
+import json
+import shutil
+import tomllib
+from collections.abc import Generator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+from onlinrel_jax.analysis.files import PathLike, prepare_folder, save
+from onlinrel_jax.analysis.report import report
+from onlinrel_jax.core.checks import as_count
+from onlinrel_jax.core.component import describe
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.engine.collector import Collector, Coverage
+from onlinrel_jax.engine.dataset import to_dataset
+from onlinrel_jax.engine.fingerprint import Sealer
+from onlinrel_jax.engine.plan import check_memory, in_units
+from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.simulate import progress_bar
+from onlinrel_jax.engine.simulation import Simulation
+from onlinrel_jax.study.combine import all_rounds, combine
+from onlinrel_jax.study.section import at
+from onlinrel_jax.study.store import Store
+from onlinrel_jax.study.sweep import expand
+from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task, play_here, tasks_for
+
+
+class Cost(NamedTuple):
+    """What a study needs. A run is one policy on one seed of one instance of one environment."""
+
+    environments: int
+    policies: int
+    runs: int
+    new_runs: int  # Those not yet stored.
+    pieces: int
+    memory: int  # Bytes, beside what Python and JAX take.
+    disk: int  # Bytes still to be written.
+
+    def __str__(self) -> str:
+        each = self.runs // (self.environments * self.policies)
+        return (
+            f"Runs    {self.runs:,} = {self.environments:,} environment(s) × "
+            f"{self.policies:,} policies × {each:,} each\n"
+            f"To do   {self.new_runs:,} runs, in {self.pieces:,} piece(s)\n"
+            f"Memory  {in_units(self.memory)}, beside about 0.6 GB for Python and JAX\n"
+            f"Disk    {in_units(self.disk)}"
+        )
+
+
+class Study:
+    """A sweep over environments and policies. docs/studies.md lists the settings.
+
+    Args:
+        settings: what a study file holds, as a dict. A `kind` may also be a class, and a value
+            an array or a function.
+        folder: where to look for the files and modules that the settings name.
+        name: what error messages call it.
+
+    Raises:
+        SettingError: for any setting that cannot be used, with its key.
+    """
+
+    def __init__(
+        self, settings: Mapping[str, Any], *, folder: PathLike = ".", name: str = "study"
+    ) -> None:
+        if not isinstance(settings, Mapping):
+            raise SettingError("settings must be a dict; for a file, use Study.from_file")
+        self.name, self._described = name, json.dumps(describe(dict(settings)))
+        with at(name):
+            self._sweep = expand(settings, Path(folder))
+            runs = settings.get("piece_runs")
+            self._piece_runs = None if runs is None else as_count("piece_runs", runs)
+
+    @classmethod
+    def from_file(cls, path: PathLike) -> "Study":
+        path = Path(path).expanduser()
+        try:
+            settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise SettingError(f"cannot read {path}: {error.strerror}") from error
+        except ValueError as error:
+            raise SettingError(f"{path} is not TOML in UTF-8: {error}") from error
+        return cls(settings, folder=path.parent, name=str(path))
+
+    def __repr__(self) -> str:
+        axes = {axis.dimension: len(axis.values) for axis in self._sweep.axes}
+        return f"Study({self.name!r}, policies={list(self._sweep.requests[0].policies)}, {axes=})"
+
+    def cost(self, out: PathLike | None = None) -> Cost:
+        """The runs, memory and disk that `run(out)` would need. Nothing is simulated or written."""
+        store = None if out is None else Store(Path(out).expanduser())
+        return self._survey(store, Sealer(), Coverage)[-1]
+
+    def run(self, out: PathLike, *, client: Any = None, progress: bool = True) -> xr.Dataset:
+        """Simulate what the folder `out` lacks, and write result.nc, the tables and the figures.
+
+        `client` is a Dask Client, or a scheduler's address, whose workers then do the simulating.
+        """
+        store, sealer = Store(Path(out).expanduser()), Sealer()
+        collectors, tasks, cost = self._survey(store, sealer, Collector)
+        if cost.disk > (free := shutil.disk_usage(prepare_folder(out)).free):
+            raise SettingError(
+                f"{out} has {in_units(free)} free, and the study needs {in_units(cost.disk)}: "
+                "choose another folder, lower record, or keep only a summary"
+            )
+        store.tidy()
+        riskiest = max(self._sweep.requests, key=lambda x: x.horizon * (x.dtype == "float32"))
+        riskiest.warn_of_drift()
+
+        attrs: dict[str, Any] = {"study": self._described, "new_runs": cost.new_runs}
+        attrs |= {"compile_seconds": 0.0, "run_seconds": 0.0}
+        with contextlib.closing(_play(tasks, sealer, client, progress)) as outcomes:
+            for task, outcome in outcomes:
+                store.write(task.cell.names.context, outcome.piece)
+                collectors[task.cell].add(outcome.piece)
+                for name, seconds in outcome.seconds.items():
+                    attrs[name] += seconds
+
+        cells = (to_dataset(cell.request, x.finish()) for cell, x in collectors.items())
+        devices = {device for collector in collectors.values() for device in collector.devices}
+        result = combine(self._sweep, cells).assign_attrs(attrs, device=", ".join(sorted(devices)))
+        save(result, store.out / "result.nc")
+        report(store.out, result)
+        return result
+
+    def _survey(
+        self, store: Store | None, sealer: Sealer, keeper: type[Coverage]
+    ) -> tuple[dict[Cell, Any], list[Task], Cost]:
+        """Plan every cell, take in what is stored, and list what is left to play."""
+        requests = self._sweep.requests
+        with at(self.name):
+            self._check_memory(max(request.points for request in requests), 0)
+            cells, working = zip(
+                *(self._plan(request, sealer) for request in requests), strict=True
+            )
+            result_bytes, memory = self._check_memory(len(all_rounds(self._sweep)), max(working))
+
+        keepers, tasks = {}, []
+        for cell in cells:
+            keepers[cell] = keeper(cell.request, cell.names.policies)
+            for piece in store.read(*cell.names) if store else ():
+                keepers[cell].add(piece)
+            tasks += tasks_for(cell, keepers[cell])
+        policies = len(requests[0].policies)
+        cost = Cost(
+            environments=len(requests),
+            policies=policies,
+            runs=len(requests) * policies * requests[0].runs,
+            new_runs=sum(task.runs for task in tasks),
+            pieces=len(tasks),
+            memory=memory,
+            disk=result_bytes + sum(task.piece_bytes for task in tasks),
+        )
+        return keepers, tasks, cost
+
+    def _plan(self, request: Request, sealer: Sealer) -> tuple[Cell, int]:
+        """A cell, and the memory that playing a piece of it takes."""
+        simulation = Simulation(request, sealer=sealer)
+        runs = self._piece_runs or simulation.piece_runs()
+        plan = simulation.plan
+        cell = Cell(request, Names.of(simulation), plan.platform, min(plan.tile, runs), runs)
+        return cell, plan.working_bytes + simulation.piece_bytes(runs)
+
+    def _check_memory(self, points: int, working: int) -> tuple[int, int]:
+        """The size of the result, and the peak, which allows for the copies that analysis makes."""
+        requests = self._sweep.requests
+        result = len(requests) * requests[0].result_bytes(points)
+        peak = working + 2 * result
+        check_memory(requests[0], peak, len(requests))
+        return result, peak
+
+
+def _play(
+    tasks: list[Task], sealer: Sealer, client: Any, progress: bool
+) -> Generator[tuple[Task, Outcome], None, None]:
+    if not tasks:
+        return
+    rounds = sum(task.rounds for task in tasks)
+    if client is None:
+        with progress_bar(rounds, progress) as bar:
+            yield from play_here(tasks, sealer, bar.update)
+    else:
+        from onlinrel_jax.study import cluster  # Here, because Dask is an extra.
+
+        with cluster.connected(client) as client, progress_bar(rounds, progress) as bar:
+            yield from cluster.play_on(client, tasks, bar.update)

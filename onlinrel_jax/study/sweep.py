@@ -1,0 +1,153 @@
+"""Expands a study's settings into a request for each cell of its sweep."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlinrel_jax.core.checks import check_choice, is_number, suggestion
+from onlinrel_jax.core.environment import Environment
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.result import DIMS, METRICS, POLICY_AXIS, TRACES
+from onlinrel_jax.engine.grid import by_label
+from onlinrel_jax.engine.request import Request
+from onlinrel_jax.study.section import RUN_SETTINGS, Section, as_table, at, check_key
+
+MOST_COMBINATIONS, MOST_POLICIES = 10_000, 1000
+_SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")
+# Names that results and tables already use.
+_TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS} | set(
+    """band correction difference environment family high level low mean median metric runs se
+    series tile unit versus x""".split()  # noqa: SIM905
+)
+
+
+class Axis(NamedTuple):
+    owner: str  # "environment", "policies.LABEL", or "" for a setting of the run.
+    setting: str
+    values: list[Any]
+
+    @property
+    def dimension(self) -> str:
+        clashes = self.owner and (self.setting in _TAKEN or self.setting.startswith(POLICY_AXIS))
+        return f"environment_{self.setting}" if clashes else self.setting
+
+    def labels(self) -> list[str]:
+        return list(by_label(self.setting, [_shown(value) for value in self.values]))
+
+    def coordinate(self) -> np.ndarray:
+        if all(map(is_number, self.values)) or all(isinstance(x, bool) for x in self.values):
+            return np.array(self.values, int if self.dimension == "horizon" else None)
+        return np.array([label.partition("=")[2] for label in self.labels()])
+
+
+class Sweep(NamedTuple):
+    axes: list[Axis]  # The dimensions of the result. A policy's axes only add policies.
+    requests: list[Request]  # One for each cell, in row-major order.
+    policy_coordinates: dict[str, np.ndarray]
+
+
+def expand(settings: Mapping[str, Any], folder: Path) -> Sweep:
+    for key in settings:
+        with at(key):
+            check_key(key, [*RUN_SETTINGS, "piece_runs", "environment", "policies", "sweep"])
+    table = as_table("environment", settings.get("environment", {}))
+    environment = Section("environment", table, Environment, "LinearBandit", folder)
+    policies = {
+        label: Section(key := f"policies.{label}", as_table(key, table), Policy, label, folder)
+        for label, table in as_table("policies", settings.get("policies", {})).items()
+    }
+    if not policies:
+        raise SettingError("policies is missing: add a table such as [policies.OnLinRel]")
+    axes: list[Axis] = []
+    for key, values in _flattened(as_table("sweep", settings.get("sweep", {}))):
+        with at(f'sweep."{key}"'):
+            axes.append(_axis(key, values, list(policies), axes))
+    cell_axes = [axis for axis in axes if axis.owner in ("", "environment")]
+    own_axes = {label: [x for x in axes if x.owner == policies[label].key] for label in policies}
+    _check_size(_size(cell_axes), sum(map(_size, own_axes.values())))
+
+    labelled, coordinates = _policies(policies, own_axes)
+    shared = {name: settings[name] for name in RUN_SETTINGS if name in settings}
+    requests = []
+    for values in itertools.product(*(axis.values for axis in cell_axes)):
+        swept: dict[str, dict] = {"": {}, "environment": {}}
+        for axis, value in zip(cell_axes, values, strict=True):
+            swept[axis.owner][axis.setting] = value
+        if "horizon" not in (run := shared | swept[""]):
+            raise SettingError("horizon is missing: add a line such as horizon = 5000 at the top")
+        requests.append(Request.checked(labelled, environment.build(swept["environment"]), **run))
+    return Sweep(cell_axes, requests, coordinates)
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads environment.dim, without quotes, as a table within a table."""
+    for key, value in table.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _axis(key: str, values: Any, labels: list[str], earlier: list[Axis]) -> Axis:
+    owner, _, setting = key.rpartition(".")
+    if owner:
+        check_choice("its table", owner, ["environment", *(f"policies.{x}" for x in labels)])
+    elif key in RUN_SETTINGS and key not in _SWEPT_RUN_SETTINGS:
+        raise SettingError(f"{key} says what is kept, and cannot be swept: set it at the top")
+    elif key not in _SWEPT_RUN_SETTINGS:
+        options = [*_SWEPT_RUN_SETTINGS, f"environment.{key}", f"policies.LABEL.{key}"]
+        raise SettingError(f"no such setting: {suggestion(key, options)}")
+    if not (isinstance(values, list | tuple | range) or np.ndim(values) > 0):
+        raise SettingError(f"must be a list of values, not {values!r}")
+    if any((axis.owner, axis.setting) == (owner, setting) for axis in earlier):
+        raise SettingError("is given twice")
+    _check_size(len(values), 1)
+    axis = Axis(owner, setting, list(values))
+    axis.labels()  # Refuses an empty list, and repeats.
+    return axis
+
+
+def _size(axes: list[Axis]) -> int:
+    return math.prod(len(axis.values) for axis in axes)
+
+
+def _check_size(cells: int, policies: int) -> None:
+    if cells * policies > MOST_COMBINATIONS or policies > MOST_POLICIES:
+        raise SettingError(
+            f"the sweep has {cells:,} environment(s) × {policies:,} policies, and the limits are "
+            f"{MOST_COMBINATIONS:,} combinations and {MOST_POLICIES:,} policies: split the study"
+        )
+
+
+def _policies(
+    sections: dict[str, Section], own_axes: dict[str, list[Axis]]
+) -> tuple[dict[str, Policy], dict[str, np.ndarray]]:
+    """Every policy by its label, and the coordinates that say how each came about."""
+    policies, rows = {}, []
+    for family, axes in own_axes.items():
+        choices = (zip(x.values, x.labels(), x.coordinate().tolist(), strict=True) for x in axes)
+        for chosen in itertools.product(*choices):
+            label = f"{family}({', '.join(text for _, text, _ in chosen)})" if axes else family
+            if label in policies:
+                raise SettingError(f"two policies would have the label {label!r}")
+            named = {axis.setting: choice for axis, choice in zip(axes, chosen, strict=True)}
+            policies[label] = sections[family].build({name: x[0] for name, x in named.items()})
+            rows.append({"family": family} | {POLICY_AXIS + k: x[2] for k, x in named.items()})
+    names = dict.fromkeys(name for row in rows for name in row)
+    return policies, {name: _column([row.get(name) for row in rows]) for name in names}
+
+
+def _column(values: list[Any]) -> np.ndarray:
+    if all(value is None or is_number(value) for value in values):
+        return np.array(values, float)
+    return np.array(["" if value is None else str(value) for value in values])
+
+
+def _shown(value: Any) -> Any:
+    """{file = "x.npy"} is known by the name of its file."""
+    return next(iter(value.values())) if isinstance(value, Mapping) and len(value) == 1 else value

@@ -1,0 +1,89 @@
+"""A cell of a sweep, and the tasks that play what it lacks, in this process or another."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+
+from onlinrel_jax.engine.collector import Coverage, Piece
+from onlinrel_jax.engine.fingerprint import Sealer, digest, identity, software
+from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.simulation import Simulation
+
+
+class Names(NamedTuple):
+    """Hashes of all that determines a request's numbers, but for the instances and seeds."""
+
+    context: str
+    policies: list[str]
+
+    @classmethod
+    def of(cls, simulation: Simulation) -> "Names":
+        request = simulation.request
+        kept = request.rounds(), sorted(request.traces), request.summary
+        world = identity(simulation.environment), request.root_seed, request.dtype
+        return cls(digest(software(), world, kept), [identity(x) for x in simulation.policies])
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One environment of a sweep, with every policy."""
+
+    request: Request
+    names: Names
+    platform: str
+    tile: int  # The same for all pieces, so that they share one compilation.
+    piece_runs: int
+
+    def simulation(self, rows: list[int], sealer: Sealer) -> Simulation:
+        listed = list(self.request.policies.items())
+        request = dataclasses.replace(self.request, policies=dict(listed[row] for row in rows))
+        # A worker with a GPU chooses its own tile.
+        tile = self.tile if jax.default_backend() == self.platform else None
+        return Simulation(request, tile, sealer)
+
+
+class Task(NamedTuple):
+    cell: Cell
+    rows: list[int]  # Of the cell's policies.
+    instances: Sequence[int]
+    seeds: Sequence[int]
+
+    @property
+    def runs(self) -> int:
+        return len(self.rows) * len(self.instances) * len(self.seeds)
+
+    @property
+    def rounds(self) -> int:
+        return len(self.instances) * len(self.seeds) * self.cell.request.horizon
+
+    @property
+    def piece_bytes(self) -> int:
+        request = dataclasses.replace(self.cell.request, instances=self.instances, seeds=self.seeds)
+        return request.result_bytes(request.points) * len(self.rows) // len(request.policies)
+
+    @property
+    def names(self) -> Names:
+        return Names(self.cell.names.context, [self.cell.names.policies[row] for row in self.rows])
+
+    def play(self, simulation: Simulation, on_progress: Callable[[int], Any]) -> "Outcome":
+        piece = simulation.play(self.instances, self.seeds, on_progress)
+        return Outcome(piece._replace(policies=self.names.policies), simulation.seconds)
+
+
+class Outcome(NamedTuple):
+    piece: Piece
+    seconds: Mapping[str, float]
+
+
+def tasks_for(cell: Cell, coverage: Coverage) -> list[Task]:
+    return [Task(cell, *gap) for gap in coverage.missing(cell.piece_runs)]
+
+
+def play_here(
+    tasks: Iterable[Task], sealer: Sealer, on_progress: Callable[[int], Any]
+) -> Iterator[tuple[Task, Outcome]]:
+    for task in tasks:
+        yield task, task.play(task.cell.simulation(task.rows, sealer), on_progress)
