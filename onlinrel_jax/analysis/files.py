@@ -38,9 +38,11 @@ def save(result: xr.Dataset, path: PathLike) -> None:
     """Write a result as netCDF-4. If writing fails, a file already at `path` stays as it was."""
     if not (isinstance(result, xr.Dataset) and "format_version" in result.attrs):
         raise SettingError("result must be a Dataset from simulate, with its attributes")
+    # A loaded result remembers its file's layout, which may not suit a selection from it.
+    # The file is made in memory, because HDF5 crashes the process after a write that fails.
+    content = result.drop_encoding().to_netcdf(engine="h5netcdf")
     with replacing(path) as scratch:
-        # A loaded result remembers its file's layout, which may not suit a selection from it.
-        result.drop_encoding().to_netcdf(scratch, engine="h5netcdf")
+        scratch.write_bytes(content)
 
 
 def load(path: PathLike) -> xr.Dataset:

@@ -88,4 +88,6 @@ def _printed(
 
 def _decimals(standard_error: float) -> int:
     """Enough to show two digits of the standard error."""
-    return min(max(1 - math.floor(math.log10(standard_error)), 0), 8) if standard_error > 0 else 2
+    if not 0 < standard_error < math.inf:
+        return 2
+    return min(max(1 - int(f"{standard_error:.1e}".partition("e")[2]), 0), 8)

@@ -71,7 +71,7 @@ def check_memory(request: Request, needed: int, environments: int = 1) -> None:
     if needed > (free := free_memory()):
         kept = "final values" if request.summary else f"{request.points:,} recorded rounds"
         raise SettingError(
-            f"{environments * len(request.policies):,} × {request.runs:,} runs × {kept} need "
+            f"{environments * len(request.policies) * request.runs:,} runs × {kept} need "
             f"{in_units(needed)} of memory, and {in_units(free)} is free: lower record, "
             f"instances or seeds{'' if request.summary else ', or keep only a summary'}"
         )

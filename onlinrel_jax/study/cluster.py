@@ -4,23 +4,18 @@ import collections
 import contextlib
 import functools
 import pickle
-import sys
-import sysconfig
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
-
-import equinox as eqx
-import jax
 
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.engine.fingerprint import Sealer, software
-from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task
+from onlinrel_jax.study.tasks import Names, Outcome, Task
 
 try:
-    import cloudpickle
     import distributed
+
+    from onlinrel_jax.study.parcels import to_parcel
 except ModuleNotFoundError as error:
     raise SettingError("a cluster needs Dask: install onlinrel-jax's extra 'cluster'") from error
 
@@ -53,7 +48,7 @@ def play_on(
     waiting = collections.deque(tasks)
     running: dict[distributed.Future, Task] = {}
     unfit: dict[str, str] = {}
-    parcel_of = functools.lru_cache(maxsize=8)(_parcel)
+    parcel_of = functools.lru_cache(maxsize=8)(to_parcel)
     try:
         while waiting or running:
             workers = client.nthreads()
@@ -83,34 +78,6 @@ def play_on(
     finally:
         for future in running:
             future.release()
-
-
-def _parcel(cell: Cell) -> bytes:
-    """The cell, with the code of any module that is not installed, since a worker may lack it."""
-    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    names = _modules_of([cell.request.environment, cell.request.policies])
-    modules = [
-        module
-        for module in map(sys.modules.get, names - cloudpickle.list_registry_pickle_by_value())
-        if (file := getattr(module, "__file__", None))
-        and not any(Path(file).is_relative_to(folder) for folder in installed)
-    ]
-    with contextlib.ExitStack() as stack:
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-            stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps(cell)
-
-
-def _modules_of(tree: Any) -> set[str]:
-    """Where the classes and functions in some components were defined, if not in this package."""
-    names = set()
-    for node in jax.tree.leaves(tree, is_leaf=lambda x: isinstance(x, eqx.Module)):
-        if isinstance(node, eqx.Module):
-            names |= {type(node).__module__} | _modules_of(vars(node))
-        elif callable(node):
-            names.add(getattr(node, "__module__", ""))
-    return {name for name in names if not name.startswith("onlinrel_jax.")}
 
 
 def _play(versions: dict[str, str], parcel: bytes, *share: Any) -> Outcome | Refusal:

@@ -100,8 +100,10 @@ def _axis(key: str, values: Any, labels: list[str], earlier: list[Axis]) -> Axis
     elif key in RUN_SETTINGS and key not in _SWEPT_RUN_SETTINGS:
         raise SettingError(f"{key} says what is kept, and cannot be swept: set it at the top")
     elif key not in _SWEPT_RUN_SETTINGS:
-        options = [*_SWEPT_RUN_SETTINGS, f"environment.{key}", f"policies.LABEL.{key}"]
-        raise SettingError(f"no such setting: {suggestion(key, options)}")
+        raise SettingError(
+            f"no such setting: {suggestion(key, _SWEPT_RUN_SETTINGS)}; "
+            f'others need their table, as "environment.{key}" or "policies.LABEL.{key}"'
+        )
     if not (isinstance(values, list | tuple | range) or np.ndim(values) > 0):
         raise SettingError(f"must be a list of values, not {values!r}")
     if any((axis.owner, axis.setting) == (owner, setting) for axis in earlier):

@@ -1,0 +1,70 @@
+import pandas as pd
+import pytest
+
+import onlinrel_jax as ol
+from onlinrel_jax.cli.main import main
+from onlinrel_jax.study.catalog import BUILT_IN
+
+STUDY = """
+horizon = 20
+instances = 3
+seeds = 2
+[policies.OnLinRel]
+[policies.LinUCB]
+[sweep]
+"environment.noise_sd" = [0.1, 1]
+"policies.LinUCB.alpha" = [0.1, 1]
+"""
+
+
+@pytest.fixture
+def onlinrel(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "study.toml").write_text(STUDY)
+
+    def command(line, status=0):
+        assert main(line.split()) == status
+        return capsys.readouterr()[status != 0]
+
+    return command
+
+
+def test_run_then_report(onlinrel, tmp_path, monkeypatch):
+    assert "To do   36 runs" in onlinrel("run study.toml --dry-run")
+    assert not (tmp_path / "out").exists()
+    assert "Simulated 36 new runs" in onlinrel("run study.toml")
+    assert "To do   0 runs" in onlinrel("run study.toml --dry-run")
+    result, table = ol.load("out/result.nc"), pd.read_csv("out/summary.csv")
+    assert table["mean"].tolist() == pytest.approx(ol.summarize(result)["mean"].tolist())
+    assert list(table)[:3] == ["policy", "policy_alpha", "noise_sd"]
+
+    monkeypatch.delattr("onlinrel_jax.engine.tiles.Job.run")
+    flags = "--metric reward --level 0.8 --baseline OnLinRel --heatmap alpha noise_sd"
+    assert "80% pointwise band" in onlinrel(f"report out {flags}")
+    pairs = pd.read_csv("out/differences.csv")
+    assert (set(pairs["versus"]), set(pairs["metric"])) == ({"OnLinRel"}, {"reward"})
+    assert "did you mean 'OnLinRel'" in onlinrel("report out --baseline onlinrel", 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("run other.toml", "other.toml"),
+        ("run study.toml --out study.toml/out", "cannot write"),
+        ("run study.toml --scheduler nonsense://", "scheduler"),
+        ("report nowhere", "result.nc"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(onlinrel, line, named):
+    (message,) = onlinrel(line, 2).splitlines()
+    assert named in message
+
+
+def test_list_shows_every_public_kind(onlinrel):
+    public = {x for x in vars(ol).values() if isinstance(x, type)}
+    public = {x for x in public if x.__module__.split(".")[1] in ("policies", "environments")}
+    assert public == {kind for kinds in BUILT_IN.values() for kind in kinds}
+    shown = onlinrel("list")
+    assert all(f"{kind.__name__} (" in shown for kind in public)
+    assert 'explore = "widest"' in shown
+    assert "the penalty of the regression" in onlinrel("list LinUCB")

@@ -1,0 +1,85 @@
+import math
+
+import numpy as np
+import optax
+import pytest
+
+import onlinrel_jax as ol
+from tests.helpers import Gap, Stateless, simulate
+
+
+def test_from_a_bad_start_it_matches_a_fine_grid():
+    environment, horizon = ol.LinearBandit(noise_sd=1), 300
+    start = ol.LinUCB(alpha=30, ridge=0.01)
+    tuned = ol.tune(start, environment, horizon, ["alpha", "ridge"], progress=False)
+    before, after = ol.summarize(tuned.result)["mean"]
+    assert after < before / 2
+
+    grid = ol.grid(ol.LinUCB, alpha=np.geomspace(0.25, 4, 9), ridge=np.geomspace(0.5, 32, 7))
+    searched = simulate(grid, environment, horizon, instances=4096, record=1)
+    best = grid[ol.summarize(searched)["mean"].idxmin()]
+    # New draws, since the grid's winner was also the luckiest on the old ones.
+    rivals = {"tuned": tuned.policy, "grid": best}
+    final = simulate(rivals, environment, horizon, instances=4096, record=1, root_seed=1)
+    (row,) = ol.compare(final).itertuples()
+    assert row.difference < 3 * row.se
+
+
+class Aiming(Stateless):
+    """It plays the worse arm with a probability that is least at `place` = 0.25."""
+
+    place: float = 0.6
+
+    def select(self, state, offer, key):
+        return ol.Choice((ol.random.uniform(key) > 0.1 + abs(self.place - 0.25)).astype(int))
+
+
+@pytest.mark.parametrize(
+    ("ends", "options"),
+    [
+        ((0, 1), {"optimizer": optax.adam, "spread": 0.2}),
+        ((-1, math.inf), {"optimizer": optax.rmsprop(0.02), "spread": 0.05}),
+        (
+            (-math.inf, math.inf),
+            {"learning_rate": optax.linear_schedule(0.05, 0, 40), "spread": 0.05},
+        ),
+    ],
+)
+def test_any_optimiser_finds_a_known_minimum(ends, options):
+    sizes = {"steps": 40, "instances": 64, "held_out": 64}
+    tuned = ol.tune(Aiming(), Gap(), 50, {"place": ends}, progress=False, **sizes, **options)
+    assert tuned.settings["place"] == tuned.policy.place == pytest.approx(0.25, abs=0.03)
+    assert len(tuned.history) == 40
+    assert "held-out" in repr(tuned)
+
+
+def test_the_reported_instances_were_not_tuned_on(monkeypatch):
+    played = []
+
+    def spy(*arguments, instances, **settings):
+        result = ol.simulate(*arguments, instances=instances, **settings)
+        played.append(result["instance"].values)
+        return result
+
+    monkeypatch.setattr("onlinrel_jax.study.tuning.simulate", spy)
+    tuned = ol.tune(
+        Aiming(), Gap(), 50, "place", steps=3, instances=64, held_out=64, progress=False
+    )
+    np.testing.assert_array_equal(played[-1], tuned.result["instance"])
+    assert len(np.unique(played)) == 4 * 64
+
+
+@pytest.mark.parametrize(
+    ("policy", "over", "message"),
+    [
+        (ol.LinUCB(), "alhpa", "did you mean 'alpha'"),
+        (ol.LinUCB(), [], "over is empty"),
+        (ol.LinUCB(alpha=0), {"alpha": (0, 9)}, "must start inside"),
+        (ol.LinUCB(), {"alpha": 3}, r"must be \(low, high\)"),
+        (ol.OnLinRel(), "residual", "choose from: delta, width_scale"),
+        (ol.OnLinRel(), "delta", "give its range"),
+    ],
+)
+def test_a_bad_argument_is_named(policy, over, message):
+    with pytest.raises(ol.SettingError, match=message):
+        ol.tune(policy, Gap(), 10, over)
