@@ -20,7 +20,7 @@ class Positive(NamedTuple):
     """
 
     knee: float
-    limits = (1e-3, 30)
+    limits: tuple[float, float] = (1e-3, 30)
 
     def place(self, value: float) -> float:
         return math.log1p(value / self.knee)
