@@ -1,6 +1,7 @@
 """Result files, and the atomic writing that every output goes through."""
 
 import contextlib
+import io
 import os
 import tempfile
 import uuid
@@ -38,11 +39,14 @@ def save(result: xr.Dataset, path: PathLike) -> None:
     """Write a result as netCDF-4. If writing fails, a file already at `path` stays as it was."""
     if not (isinstance(result, xr.Dataset) and "format_version" in result.attrs):
         raise SettingError("result must be a Dataset from simulate, with its attributes")
-    # A loaded result remembers its file's layout, which may not suit a selection from it.
     # The file is made in memory, because HDF5 crashes the process after a write that fails.
-    content = result.drop_encoding().to_netcdf(engine="h5netcdf")
+    # With a lock, xarray would ask a connected Dask scheduler for one on that memory, and fail.
+    content = io.BytesIO()
+    with xr.backends.H5NetCDFStore.open(content, mode="w", lock=False) as store:
+        # A loaded result remembers its file's layout, which may not suit a selection from it.
+        result.drop_encoding().dump_to_store(store)
     with replacing(path) as scratch:
-        scratch.write_bytes(content)
+        scratch.write_bytes(content.getbuffer())
 
 
 def load(path: PathLike) -> xr.Dataset:
