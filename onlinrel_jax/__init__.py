@@ -9,7 +9,7 @@ from onlinrel_jax.analysis.tables import compare, summarize
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run
 from onlinrel_jax.core.environment import Environment, Round
-from onlinrel_jax.core.errors import OnLinRelError, SettingError, SimulationError
+from onlinrel_jax.core.errors import OnLinRelError, PolicyWarning, SettingError, SimulationError
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -27,52 +27,76 @@ from onlinrel_jax.engine.grid import grid
 from onlinrel_jax.engine.simulate import simulate
 from onlinrel_jax.environments.array import ArrayBandit
 from onlinrel_jax.environments.linear import LinearBandit
+from onlinrel_jax.policies.forgetting import DiscountedLinUCB, SlidingWindowLinUCB
+from onlinrel_jax.policies.greedy import EpsilonGreedy, Greedy, SquareCB
 from onlinrel_jax.policies.linrel import LinRel
-from onlinrel_jax.policies.linucb import LinUCB
+from onlinrel_jax.policies.linucb import GPUCB, OFUL, LinUCB
+from onlinrel_jax.policies.logistic import Logistic
 from onlinrel_jax.policies.onlinrel import OnLinRel
-from onlinrel_jax.policies.staged import SupLinRel
+from onlinrel_jax.policies.staged import SupLinRel, SupLinUCB
+from onlinrel_jax.policies.thompson import LangevinTS, LinTS
 from onlinrel_jax.policies.uniform import Uniform
 from onlinrel_jax.study.figure2 import figure2_policies, plot_figure2
 from onlinrel_jax.study.study import Study
 from onlinrel_jax.study.tuning import tune
+from onlinrel_jax.theory.bound import plot_bound, regret_bound
+from onlinrel_jax.theory.coefficients import coefficients, plot_coefficients
+from onlinrel_jax.theory.condition import estimate_c
 
 __all__ = [
+    "GPUCB",
+    "OFUL",
     "Agent",
     "ArrayBandit",
     "Bounds",
     "Choice",
+    "DiscountedLinUCB",
     "Environment",
+    "EpsilonGreedy",
     "Feedback",
+    "Greedy",
     "IndexPolicy",
+    "LangevinTS",
     "LinRel",
+    "LinTS",
     "LinUCB",
     "LinearBandit",
+    "Logistic",
     "Offer",
     "OnLinRel",
     "OnLinRelError",
     "OptimisticPolicy",
     "Policy",
+    "PolicyWarning",
     "Problem",
     "Round",
     "SettingError",
     "SimulationError",
+    "SlidingWindowLinUCB",
+    "SquareCB",
     "Study",
     "SupLinRel",
+    "SupLinUCB",
     "Uniform",
     "__version__",
     "any_run",
     "band",
     "best_arm",
+    "coefficients",
     "compare",
+    "estimate_c",
     "figure2_policies",
     "grid",
     "load",
+    "plot_bound",
+    "plot_coefficients",
     "plot_differences",
     "plot_figure2",
     "plot_heatmap",
     "plot_regret",
     "plot_sweep",
     "random",
+    "regret_bound",
     "report",
     "save",
     "simulate",

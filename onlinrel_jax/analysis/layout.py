@@ -12,7 +12,7 @@ import numpy as np
 
 from onlinrel_jax.core.checks import is_number
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import METRICS, POLICY_AXIS
+from onlinrel_jax.core.result import METRICS, POLICY_AXIS, TRACES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -111,7 +111,7 @@ def spans_decades(values: Any) -> bool:
 
 
 def metric_name(metric: str) -> str:
-    return METRICS.get(metric, metric).capitalize()
+    return (METRICS | TRACES).get(metric, metric).capitalize()
 
 
 def text_of(value: Any) -> str:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import DIMS, SUMMARY_DIMS, TRACES
+from onlinrel_jax.core.result import DIMS, SUMMARY_DIMS
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Summary(Runs):
 
 
 def _metrics(result: xr.Dataset) -> list[str]:
-    names = [str(name) for name in result.data_vars if name not in TRACES]
+    names = [str(name) for name in result.data_vars if name != "arm"]
     summarised = [name.removesuffix("_final") for name in names if name.endswith("_final")]
     return [x for x in summarised if {f"{x}_mean", f"{x}_sd"} <= set(names)] or names
 

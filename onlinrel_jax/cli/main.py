@@ -7,11 +7,17 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from onlinrel_jax.cli import figure2, listing, report, run
+from onlinrel_jax.cli import figure2, listing, report, reproduce, run
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.version import __version__
 
-COMMANDS = {"figure2": figure2, "run": run, "report": report, "list": listing}
+COMMANDS = {
+    "figure2": figure2,
+    "reproduce": reproduce,
+    "run": run,
+    "report": report,
+    "list": listing,
+}
 
 
 class _Parser(argparse.ArgumentParser):

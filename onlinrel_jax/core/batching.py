@@ -1,9 +1,11 @@
 """Helpers for code that is written for one run but executes for many at once."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, PyTree
 
 
@@ -20,6 +22,13 @@ def any_run(flag: Bool[Array, ""]) -> Bool[Array, ""]:
 @any_run.def_vmap
 def _any_run_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
     return any_run(flags.any()), False
+
+
+def repeat(count: int, step: Callable[[Array, Any], Any], carry: PyTree) -> Any:
+    """`lax.fori_loop(0, count, ...)`, but never a scan, which the engine would not vectorise."""
+    return lax.while_loop(
+        lambda loop: loop[0] < count, lambda loop: (loop[0] + 1, step(*loop)), (jnp.int32(0), carry)
+    )[1]
 
 
 def where(flag: ArrayLike, chosen: PyTree, otherwise: PyTree) -> Any:

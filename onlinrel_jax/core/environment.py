@@ -4,9 +4,9 @@ import abc
 from typing import Any
 
 import equinox as eqx
-import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.component import Component
 
 
@@ -24,7 +24,18 @@ class Environment(Component):
 
     It never sees a choice, so one draw serves every policy and comparisons are paired. The shape
     of the features that it draws tells the engine the number of arms and the dimension.
+
+    Args:
+        delay: the further rounds that are played before a reward is known.
+        batch: policies learn only after every so many rounds, of all the rewards known by then.
     """
+
+    delay: int = eqx.field(default=0, static=True, kw_only=True)
+    batch: int = eqx.field(default=1, static=True, kw_only=True)
+
+    def __check_init__(self) -> None:
+        object.__setattr__(self, "delay", as_count("delay", self.delay, least=0))
+        object.__setattr__(self, "batch", as_count("batch", self.batch))
 
     def init(self, key: PRNGKeyArray) -> Any:
         """Draw an instance: the pytree, such as θ, that all seeds of one problem share."""
@@ -34,9 +45,13 @@ class Environment(Component):
     def draw(self, instance: Any, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
         """Draw a round. Rounds count from 1, and each has its own key."""
 
-    def theta_norm(self, instance: Any) -> ArrayLike:
-        """‖θ‖, for policies that ask an oracle for it. NaN where there is no θ."""
-        return jnp.nan
+    def theta_norm(self, instance: Any) -> ArrayLike | None:
+        """‖θ‖, for policies that ask an oracle for it. None where there is no θ."""
+        return None
+
+    def faults(self, drawn: Round) -> dict[str, Bool[Array, ""]]:
+        """Messages, each with a flag that stops the simulation. Read in every round."""
+        return {}
 
     def check_horizon(self, horizon: int) -> None:
         """Raise `SettingError` if this environment cannot supply that many rounds."""

@@ -1,4 +1,4 @@
-"""The errors that this package raises on purpose."""
+"""The errors and warnings that this package raises on purpose."""
 
 
 class OnLinRelError(Exception):
@@ -11,3 +11,7 @@ class SettingError(OnLinRelError, ValueError):
 
 class SimulationError(OnLinRelError, RuntimeError):
     """A run went wrong on the way, so its numbers cannot be trusted."""
+
+
+class PolicyWarning(UserWarning):
+    """The numbers are right, but a policy was run where its assumptions fail."""

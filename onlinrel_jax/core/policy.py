@@ -1,6 +1,7 @@
 """The protocol of policies. A policy is written for one run, with no batch axis."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,12 +14,15 @@ from onlinrel_jax.core.errors import SettingError
 
 
 class Problem(eqx.Module):
-    """What a policy is told before the first round. The three sizes are Python ints."""
+    """What a policy is told before the first round.
+
+    The three sizes are Python ints. `theta_norm` is None where the environment has no θ.
+    """
 
     dim: int = eqx.field(static=True)
     arms: int = eqx.field(static=True)
     horizon: int = eqx.field(static=True)
-    theta_norm: ArrayLike = float("nan")
+    theta_norm: ArrayLike | None = None
 
 
 class Offer(eqx.Module):
@@ -58,6 +62,10 @@ class Bounds(NamedTuple):
     width: Float[Array, " arms"]
 
 
+Trace = Callable[[Any, Offer, Choice], ArrayLike]
+Symptom = Callable[[Any, Any, Offer], ArrayLike]
+
+
 class Policy(Component):
     """Settings live in the fields; what is learnt lives in `state`, a pytree of fixed shape."""
 
@@ -83,6 +91,17 @@ class Policy(Component):
 
     def faults(self, state: Any) -> dict[str, Bool[Array, ""]]:
         """Messages, each with a flag that stops the simulation. Read after every update."""
+        return {}
+
+    def traces(self) -> dict[str, Trace]:
+        """Numbers that `simulate` can record, by name, as functions of (state, offer, choice)."""
+        return {}
+
+    def warnings(self) -> dict[str, Symptom]:
+        """Messages, each with a function that says at the end of a run whether it applies.
+
+        That is given the state after a quarter of the rounds, the last state, and the last offer.
+        """
         return {}
 
 
@@ -121,18 +140,29 @@ class OptimisticPolicy(IndexPolicy):
 def best_arm(
     scores: Float[Array, " arms"], among: Bool[Array, " arms"], key: PRNGKeyArray
 ) -> Choice:
-    """The highest score among some arms, with ties broken at random.
-
-    Scores within rounding of the best count as tied. Unit-norm arms tie in round 1, and
-    otherwise the last bit of a sum, which varies with the hardware, would pick the winner.
-    """
+    """The highest score among some arms, with ties broken at random."""
     scores = jnp.asarray(scores, float)
-    top = jnp.where(among, scores, -jnp.inf).max()
-    rounding = jnp.where(jnp.isinf(top), 0, 16 * jnp.finfo(scores.dtype).eps * jnp.abs(top))
-    tied = among & (scores >= top - rounding)
-    lots = (random.bits(key, scores.shape) >> 1).astype(jnp.int32)
+    tied = tied_for_best(scores, among)
     return Choice(
-        arm=jnp.where(tied, lots, -1).argmax(),
+        arm=jnp.where(tied, draw_lots(key, len(tied)), -1).argmax(),
         probability=1 / tied.sum(),
         saw_nan=(among & jnp.isnan(scores)).any(),
     )
+
+
+def tied_for_best(
+    scores: Float[Array, " arms"], among: Bool[Array, " arms"]
+) -> Bool[Array, " arms"]:
+    """Scores within rounding of the best count as tied.
+
+    Unit-norm arms tie in round 1, and otherwise the last bit of a sum, which varies with the
+    hardware, would pick the winner.
+    """
+    top = jnp.where(among, scores, -jnp.inf).max()
+    rounding = jnp.where(jnp.isinf(top), 0, 16 * jnp.finfo(scores.dtype).eps * jnp.abs(top))
+    return among & (scores >= top - rounding)
+
+
+def draw_lots(key: PRNGKeyArray, arms: int) -> Int[Array, " arms"]:
+    """A number from 0 up for each arm. The highest among some arms is a uniform choice of them."""
+    return (random.bits(key, (arms,)) >> 1).astype(jnp.int32)

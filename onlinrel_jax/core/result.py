@@ -7,7 +7,15 @@ METRICS = {
     "realized_regret": "cumulative realized regret",
     "reward": "cumulative reward",
 }
-TRACES = {"arm": "the arm played in this round"}
+TRACES = {
+    "arm": "the arm played in this round",
+    "estimate": "the played arm's estimate",
+    "width": "the played arm's width",
+    "covered": "whether every arm's interval held its mean",
+    "misses": "rounds so far in which an interval missed its mean",
+    "residual": "the norm of the played arm's residual",
+    "stage": "the stage that decided",
+}
 
 # In summary mode each metric is stored as these variables, such as "regret_final".
 SUMMARY_DIMS = {

@@ -1,5 +1,6 @@
 """`Agent`: one policy, stepped by hand."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.core.checks import as_array, as_count, as_mask, check_number
-from onlinrel_jax.core.errors import SettingError, SimulationError
+from onlinrel_jax.core.errors import PolicyWarning, SettingError, SimulationError
 from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem
 from onlinrel_jax.engine import keys, protocol
 from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.packing import Packed, dtype_name, pack, precision
+from onlinrel_jax.engine.review import earlier_round
 
 
 class Agent:
@@ -62,13 +64,14 @@ class Agent:
         seed = as_count("seed", seed, least=0)
         if theta_norm is not None:
             check_number("theta_norm", theta_norm, at_least=0)
-        norm = np.array(np.nan if theta_norm is None else theta_norm, self.dtype)
+        norm = None if theta_norm is None else np.array(theta_norm, self.dtype)
         self.round = 1
         self._pending: tuple[Offer, Choice] | None = None
         with precision(self.dtype):
             problem = Problem(self.dim, self.arms, self.horizon, norm)
             self._packed = jax.device_put(Sealer().policy(pack(policy, self.dtype), problem))
             self._key, self.state = _start(self._packed, problem, np.int32(seed))
+        self._earlier = self.state
 
     def __repr__(self) -> str:
         return f"Agent({self.policy!r}, dim={self.dim}, arms={self.arms}, at round {self.round})"
@@ -115,6 +118,13 @@ class Agent:
         with precision(self.dtype):
             state, faults = _update(self._packed, self.state, feedback)
         self._raise_faults(faults)
+        if self.round == earlier_round(self.horizon):
+            self._earlier = state
+        if self.round == self.horizon and self.policy.warnings():
+            with precision(self.dtype):
+                symptoms = _symptoms(self._packed, self._earlier, state, offer)
+            for message in filter(symptoms.get, symptoms):
+                warnings.warn(message, PolicyWarning, stacklevel=3)
         self.state, self.round, self._pending = state, self.round + 1, None
 
     def _raise_faults(self, faults: dict[str, Array]) -> None:
@@ -142,6 +152,12 @@ def _update(packed: Packed, state: Any, feedback: Feedback) -> tuple[Any, dict]:
     policy = packed.unpack()
     state = protocol.update(policy, state, feedback)
     return state, policy.faults(state)
+
+
+@jax.jit
+def _symptoms(packed: Packed, earlier: Any, state: Any, offer: Offer) -> dict[str, Any]:
+    own = packed.unpack().warnings()
+    return {message: applies(earlier, state, offer) for message, applies in own.items()}
 
 
 @jax.jit

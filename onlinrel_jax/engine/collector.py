@@ -11,6 +11,7 @@ import pandas as pd
 from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.moments import Moments, Part, merge_parts
 from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.review import RAISED
 
 
 class Piece(NamedTuple):
@@ -83,6 +84,7 @@ class Collector(Coverage):
         else:
             shape = (*self.done.shape, len(request.rounds()))
             self._arrays = {name: np.empty(shape, x) for name, x in request.curve_dtypes().items()}
+        self._arrays[RAISED] = np.empty(self.done.shape, np.int8)
 
     def finish(self) -> dict[str, np.ndarray]:
         """Hand the arrays over, once nothing is missing."""

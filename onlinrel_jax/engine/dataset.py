@@ -12,12 +12,17 @@ from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, METRICS, SUMMARY_DIMS, TRACES
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.review import RAISED, findings
 
 
-def to_dataset(request: Request, arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
+def to_dataset(
+    request: Request, arrays: Mapping[str, np.ndarray], arms: int, dim: int
+) -> xr.Dataset:
     def variable(name: str) -> xr.Variable:
         if not request.summary:
-            return xr.Variable(DIMS, arrays[name], {"long_name": (METRICS | TRACES)[name]})
+            return xr.Variable(
+                DIMS, arrays[name], {"long_name": (METRICS | TRACES).get(name, name)}
+            )
         metric, part = name.rsplit("_", 1)
         # The counts let the analysis notice a selection of runs, which moments cannot follow.
         counts = {"instances": len(request.instances), "seeds": len(request.seeds)}
@@ -26,12 +31,15 @@ def to_dataset(request: Request, arrays: Mapping[str, np.ndarray]) -> xr.Dataset
 
     coords = list(request.policies), request.instances, request.seeds, request.rounds()
     return xr.Dataset(
-        {name: variable(name) for name in arrays},
+        {name: variable(name) for name in arrays if name != RAISED},
         coords=dict(zip(DIMS, map(np.array, coords), strict=True)),
         attrs={
             "format_version": FORMAT_VERSION,
             "policies": json.dumps(describe(request.policies)),
             "environment": json.dumps(describe(request.environment)),
+            "warnings": findings(request.policies, arrays[RAISED]),
+            "arms": arms,
+            "dim": dim,
             "horizon": request.horizon,
             "root_seed": request.root_seed,
             "dtype": request.dtype,

@@ -11,6 +11,7 @@ import hashlib
 import json
 from collections.abc import Callable, Hashable
 from functools import cache
+from importlib import metadata
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from onlinrel_jax.core.policy import Feedback, Offer, Problem
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine import protocol
 from onlinrel_jax.engine.packing import Packed, signature
+from onlinrel_jax.engine.traces import observe
 
 
 def digest(*parts: Any) -> str:
@@ -49,7 +51,11 @@ def software() -> dict[str, str]:
         for path in sorted((package / folder).glob("*.py"))
     ]
     versions = {"onlinrel-jax": f"{__version__}+{digest(sources)[:12]}", "jax": jax.__version__}
-    return versions | {"jaxlib": jaxlib.version.__version__}
+    return versions | {"jaxlib": jaxlib.version.__version__, "optax": metadata.version("optax")}
+
+
+class _Names(eqx.Module):
+    names: tuple[str, ...] = eqx.field(static=True)
 
 
 class Sealer:
@@ -61,8 +67,8 @@ class Sealer:
     def environment(self, packed: Packed) -> Packed:
         return self._sealed(_exercise_environment, packed)
 
-    def policy(self, packed: Packed, problem: Problem) -> Packed:
-        return self._sealed(_exercise_policy, packed, problem)
+    def policy(self, packed: Packed, problem: Problem, traces: tuple[str, ...] = ()) -> Packed:
+        return self._sealed(_exercise_policy, packed, problem, _Names(traces))
 
     def _sealed(self, exercise: Callable[..., Any], packed: Packed, *more: Any) -> Packed:
         if _is_built_in(packed.unpack()):
@@ -88,10 +94,12 @@ def _exercise_environment(packed: Packed, round: Array, key: PRNGKeyArray) -> An
     environment = packed.unpack()
     instance = jax.tree.map(jnp.asarray, environment.init(key))
     drawn = protocol.draw(environment, instance, round, key)
-    return instance, drawn, environment.theta_norm(instance)
+    return instance, drawn, environment.theta_norm(instance), environment.faults(drawn)
 
 
-def _exercise_policy(packed: Packed, round: Array, key: PRNGKeyArray, problem: Problem) -> Any:
+def _exercise_policy(
+    packed: Packed, round: Array, key: PRNGKeyArray, problem: Problem, traces: _Names
+) -> Any:
     policy = packed.unpack()
     # Values made from an argument, so that nothing in the policy can be folded away.
     features = jnp.full((problem.arms, problem.dim), round, float)
@@ -101,4 +109,6 @@ def _exercise_policy(packed: Packed, round: Array, key: PRNGKeyArray, problem: P
     arm = jnp.asarray(choice.arm, jnp.int32)
     feedback = Feedback(features[0], arm, features[0, 0], round, choice.note)
     updated = protocol.update(policy, state, feedback)
-    return state, choice, updated, policy.faults(updated)
+    traced = observe(traces.names, policy, updated, offer, choice, features[:, 0])
+    warned = [applies(state, updated, offer) for applies in policy.warnings().values()]
+    return state, choice, updated, policy.faults(updated), traced, warned

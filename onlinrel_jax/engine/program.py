@@ -1,4 +1,4 @@
-"""The two compiled programs: one starts a tile of runs, and one advances it."""
+"""The compiled programs, which start a tile of runs, advance it and review it."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -11,6 +11,7 @@ from jaxtyping import Array, Int
 
 from onlinrel_jax.engine import lapack
 from onlinrel_jax.engine.lanes import on_transposes, transpose
+from onlinrel_jax.engine.review import review_tile
 from onlinrel_jax.engine.step import Run, Setup, Tally, start, step
 
 _CPU_OPTIONS = {
@@ -59,15 +60,16 @@ def advance_tile(
 class Program(NamedTuple):
     start: Any
     advance: Any
+    review: Any
 
 
 @cache
 def program_for(platform: str) -> Program:
-    def jit(function: Callable[..., Any], static: str) -> Any:
+    def jit(function: Callable[..., Any], *static: str) -> Any:
         if platform != "cpu":
             return jax.jit(function, static_argnames=static)
         if lapack.CAN_DEADLOCK:
             function = lapack.one_matrix_at_a_time(function)
         return jax.jit(function, static_argnames=static, compiler_options=_CPU_OPTIONS)
 
-    return Program(jit(start_tile, "horizon"), jit(advance_tile, "runs_last"))
+    return Program(jit(start_tile, "horizon"), jit(advance_tile, "runs_last"), jit(review_tile))

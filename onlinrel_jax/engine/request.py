@@ -11,9 +11,10 @@ from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_choice, check_fl
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.core.result import METRICS, TRACES
+from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.packing import dtype_name
 from onlinrel_jax.engine.protocol import check_kind
+from onlinrel_jax.engine.traces import traces_of
 
 _LONGEST_FLOAT32_HORIZON = 10**6
 
@@ -51,13 +52,14 @@ class Request:
         horizon = as_count("horizon", horizon)
         environment.check_horizon(horizon)
         traces = traces if _is_many(traces) else [traces]
+        policies = _labelled(policies)
         for trace in traces:
-            check_choice("traces", trace, TRACES)
+            check_choice("traces", trace, traces_of(policies.values()))
         check_flag("summary", summary)
         if summary and len(traces):
             raise SettingError("traces cannot be kept with summary, which keeps no run's curve")
         return cls(
-            policies=_labelled(policies),
+            policies=policies,
             environment=environment,
             horizon=horizon,
             instances=_indices("instances", instances),
@@ -68,7 +70,7 @@ class Request:
                 if _is_many(record)
                 else min(as_count("record", record), horizon)
             ),
-            traces=list(traces),
+            traces=list(dict.fromkeys(traces)),
             summary=bool(summary),
             dtype=dtype_name(dtype),
         )
@@ -89,7 +91,8 @@ class Request:
         return np.union1d(self.record, [self.horizon])
 
     def curve_dtypes(self) -> dict[str, Any]:
-        return dict.fromkeys(METRICS, np.float64) | dict.fromkeys(self.traces, np.int32)
+        traced = {name: np.int32 if name == "arm" else self.dtype for name in self.traces}
+        return dict.fromkeys(METRICS, np.float64) | traced
 
     def curve_bytes(self, points: int) -> int:
         """The size of one run's curves, for all policies."""

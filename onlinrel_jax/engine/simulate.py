@@ -12,6 +12,7 @@ from onlinrel_jax.engine.collector import Collector
 from onlinrel_jax.engine.dataset import to_dataset
 from onlinrel_jax.engine.plan import check_memory
 from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.review import warn_of
 from onlinrel_jax.engine.simulation import Simulation
 
 
@@ -42,8 +43,8 @@ def simulate(
             and its seed, so `instances=[7], seeds=[3]` replays one run of a large sweep.
         record: how many evenly spaced rounds to keep, or the rounds themselves. The horizon
             is always kept.
-        traces: what else to keep at those rounds. "arm" is the arm played, and with
-            `record=horizon` gives every choice.
+        traces: what else to keep at those rounds: "arm", "estimate", "width", "covered",
+            "misses", "residual" or "stage" (see docs/results.md). `record=horizon` keeps all.
         summary: keep only each run's final values, and the mean and spread of the curves. A
             million runs then fit in memory, but only pointwise bands can be drawn.
         dtype: "float32" or "float64", for this call only.
@@ -58,6 +59,9 @@ def simulate(
     Raises:
         SettingError: before anything compiles, for a bad argument or a request too large.
         SimulationError: for a run that goes wrong, with its policy, instance, seed and round.
+
+    Warns:
+        PolicyWarning: if a policy's assumptions fail in a twentieth of its runs or more.
 
     Example:
         >>> import onlinrel_jax as ol
@@ -83,7 +87,9 @@ def simulate(
             arrays = collector.finish()
         else:
             arrays = dict(simulation.play(request.instances, request.seeds, bar.update).arrays)
-    return to_dataset(request, arrays).assign_attrs(simulation.provenance())
+    result = to_dataset(request, arrays, simulation.arms, simulation.dim)
+    warn_of({"": result.attrs["warnings"]})
+    return result.assign_attrs(simulation.provenance())
 
 
 def progress_bar(rounds: int, shown: bool) -> tqdm:

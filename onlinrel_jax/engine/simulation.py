@@ -15,6 +15,7 @@ from onlinrel_jax.engine.moments import condense
 from onlinrel_jax.engine.packing import in_groups, pack, precision
 from onlinrel_jax.engine.plan import make_plan
 from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.review import RAISED
 from onlinrel_jax.engine.step import Setup, arms_and_dim
 from onlinrel_jax.engine.tiles import Job
 
@@ -31,11 +32,13 @@ class Simulation:
             self.environment = sealer.environment(pack(request.environment, dtype))
             self.arms, self.dim = arms_and_dim(self.environment)
             problem = Problem(self.dim, self.arms, request.horizon, np.zeros((), dtype))
+            traces = tuple(request.traces)
             self.policies = [
-                sealer.policy(pack(policy, dtype), problem) for policy in request.policies.values()
+                sealer.policy(pack(policy, dtype), problem, traces)
+                for policy in request.policies.values()
             ]
             groups, self._rows = in_groups(self.policies)
-            self._setup = Setup(groups, self.environment)
+            self._setup = Setup(groups, self.environment, traces)
             self.plan = make_plan(self._setup, request.horizon, request.runs, tile)
         self.seconds: Counter[str] = Counter()
 
@@ -60,6 +63,7 @@ class Simulation:
         labels = list(request.policies)
         shape = (len(labels), len(instances), len(seeds), len(rounds))
         curves = {name: np.empty(shape, kind) for name, kind in request.curve_dtypes().items()}
+        raised = np.zeros(shape[:-1], np.int8)
         job = Job(
             setup=self._setup,
             labels=labels,
@@ -71,10 +75,11 @@ class Simulation:
             dtype=request.dtype,
             plan=self.plan,
             outputs={name: x.reshape(len(labels), -1, len(rounds)) for name, x in curves.items()},
+            raised=raised.reshape(len(labels), -1),
         )
         with precision(request.dtype):
             self.seconds.update(job.run(on_progress))
-        arrays = condense(curves) if request.summary else curves
+        arrays = (condense(curves) if request.summary else curves) | {RAISED: raised}
         return Piece(
             labels, np.array(instances), np.array(seeds), arrays, self.plan.workers[0].device_kind
         )

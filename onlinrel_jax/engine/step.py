@@ -1,8 +1,11 @@
 """One run: its start, and the pure step that plays a round of it for every policy."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -11,22 +14,30 @@ from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.environment import Round
 from onlinrel_jax.core.policy import Feedback, Offer, Problem
 from onlinrel_jax.core.result import METRICS
-from onlinrel_jax.engine import keys, protocol
+from onlinrel_jax.engine import delay, keys, protocol, traces
 from onlinrel_jax.engine.packing import Packed
 
 
-class Setup(NamedTuple):
+class Setup(eqx.Module):
     """What all runs share. Each group stacks policies that differ only in their numbers."""
 
     groups: list[Packed]
     environment: Packed
+    traces: tuple[str, ...] = eqx.field(default=(), static=True)
+
+
+class Player(NamedTuple):
+    """A policy's state, and the feedback that has yet to reach it."""
+
+    state: Any
+    queue: delay.Queue
 
 
 class Outcome(NamedTuple):
     """One policy's round."""
 
     gains: Float[Array, " metrics"]
-    arm: Int[Array, ""]
+    traces: dict[str, Array]
     fault: Int[Array, ""]  # 0, or one more than the index of the first message that applies
 
 
@@ -35,13 +46,13 @@ class Tally(NamedTuple):
 
     total: Float[Array, "policies metrics"]
     error: Float[Array, "policies metrics"]
-    arm: Int[Array, " policies"]
+    traces: dict[str, Array]
 
 
 class Run(NamedTuple):
     key: PRNGKeyArray
     instance: Any
-    states: list[Any]
+    players: list[Player]  # One for each group.
     tally: Tally
     fault: Int[Array, " policies"]  # The first `Outcome.fault` that was not 0.
     sound_rounds: Int[Array, " policies"]  # The rounds before it.
@@ -54,26 +65,37 @@ def start(setup: Setup, horizon: int, root: Array, instance_index: Array, seed: 
     arms, dim = arms_and_dim(setup.environment)
     problem = Problem(dim, arms, horizon, environment.theta_norm(instance))
     _, key = keys.round_keys(run_key, 0)
-    states = [
-        jax.vmap(lambda p: protocol.init(p.unpack(), problem, key), axis_size=group.count)(group)
-        for group in setup.groups
-    ]
+
+    def seat(packed: Packed) -> Player:
+        policy = packed.unpack()
+        state = protocol.init(policy, problem, key)
+        return Player(state, delay.empty_queue(environment, policy, state, problem, key))
+
+    players = [jax.vmap(seat, axis_size=group.count)(group) for group in setup.groups]
     counts = jnp.zeros(sum(group.count for group in setup.groups), jnp.int32)
     totals = jnp.zeros((len(counts), len(METRICS)))
-    return Run(run_key, instance, states, Tally(totals, totals, counts), counts, counts)
+    traced = {name: counts.astype(traces.dtype_of(name)) for name in setup.traces}
+    return Run(run_key, instance, players, Tally(totals, totals, traced), counts, counts)
 
 
 def step(setup: Setup, run: Run, round: Array) -> Run:
     """Draw one round, and play it with every policy."""
-    states, outcomes, _ = zip(*_play_groups(setup, run, round), strict=True)
+    players, outcomes, _ = zip(*_play_groups(setup, run, round), strict=True)
     outcome = jax.tree.map(lambda *xs: jnp.concatenate(xs), *outcomes)
     fault = jnp.where(run.fault == 0, outcome.fault, run.fault)
     return run._replace(
-        states=list(states),
+        players=list(players),
         tally=_add(run.tally, outcome),
         fault=fault,
         sound_rounds=run.sound_rounds + (fault == 0),
     )
+
+
+def draw_round(setup: Setup, run: Run, round: Array) -> tuple[Round, Offer, PRNGKeyArray]:
+    """A round, what the policies see of it, and their key."""
+    environment_key, key = keys.round_keys(run.key, round)
+    drawn = protocol.draw(setup.environment.unpack(), run.instance, round, environment_key)
+    return drawn, Offer(drawn.features, jnp.asarray(drawn.available), round), key
 
 
 def fault_messages(setup: Setup, runs: Run) -> list[list[str]]:
@@ -86,13 +108,12 @@ def fault_messages(setup: Setup, runs: Run) -> list[list[str]]:
     ]
 
 
-def _play_groups(setup: Setup, run: Run, round: Array) -> list[tuple[Any, Outcome, dict]]:
-    """Each group's new states, outcomes and fault flags."""
-    environment_key, key = keys.round_keys(run.key, round)
-    drawn = protocol.draw(setup.environment.unpack(), run.instance, round, environment_key)
+def _play_groups(setup: Setup, run: Run, round: Array) -> list[tuple[Player, Outcome, dict]]:
+    """Each group's new players, outcomes and fault flags."""
+    play = partial(_play, setup, *draw_round(setup, run, round))
     return [
-        jax.vmap(lambda p, s: _play(p, s, drawn, round, key), axis_size=group.count)(group, states)
-        for group, states in zip(setup.groups, run.states, strict=True)
+        jax.vmap(play, axis_size=group.count)(group, players)
+        for group, players in zip(setup.groups, run.players, strict=True)
     ]
 
 
@@ -107,14 +128,15 @@ def _some_round(packed: Packed) -> Round:
 
 
 def _play(
-    packed: Packed, state: Any, drawn: Round, round: Array, key: PRNGKeyArray
-) -> tuple[Any, Outcome, dict]:
-    policy = packed.unpack()
-    offer = Offer(drawn.features, jnp.asarray(drawn.available), round)
-    choice = protocol.select(policy, state, offer, key)
+    setup: Setup, drawn: Round, offer: Offer, key: PRNGKeyArray, packed: Packed, player: Player
+) -> tuple[Player, Outcome, dict]:
+    environment, policy = setup.environment.unpack(), packed.unpack()
+    choice = protocol.select(policy, player.state, offer, key)
+    traced = traces.observe(setup.traces, policy, player.state, offer, choice, drawn.means)
     arm = jnp.asarray(choice.arm, jnp.int32)
     features, mean, reward = (take(x, arm) for x in (drawn.features, drawn.means, drawn.rewards))
-    state = protocol.update(policy, state, Feedback(features, arm, reward, round, choice.note))
+    feedback = Feedback(features, arm, reward, offer.round, choice.note)
+    state, queue, own_faults = delay.deliver(environment, policy, *player, feedback)
 
     best = jnp.where(offer.available, drawn.means, -jnp.inf).max()
     gains = jnp.stack([best - mean, best - reward, reward])  # In the order of METRICS.
@@ -124,17 +146,27 @@ def _play(
                 ~jnp.isfinite(best - mean + reward)
             )
         }
+        | environment.faults(drawn)
         | protocol.choice_faults(choice, offer)
-        | policy.faults(state)
+        | own_faults
     )
-    fault = jnp.int32(0)
-    for number, flag in reversed(list(enumerate(faults.values(), start=1))):
-        fault = jnp.where(flag, number, fault)
-    return state, Outcome(gains, arm, fault), faults
+    return Player(state, queue), Outcome(gains, traced, first_raised(faults.values())), faults
+
+
+def first_raised(flags: Iterable[Any]) -> Int[Array, ""]:
+    """0, or one more than the index of the first flag that is true."""
+    first = jnp.int32(0)
+    for number, flag in reversed(list(enumerate(flags, start=1))):
+        first = jnp.where(flag, number, first)
+    return first
 
 
 def _add(tally: Tally, outcome: Outcome) -> Tally:
     """Kahan's summation. A plain float32 sum of a million gaps is off by 1%."""
     addend = outcome.gains + tally.error
     total = tally.total + addend
-    return Tally(total, addend - (total - tally.total), outcome.arm)
+    traced = {
+        name: tally.traces[name] + value if name == traces.SUMMED else value
+        for name, value in outcome.traces.items()
+    }
+    return Tally(total, addend - (total - tally.total), traced)

@@ -17,6 +17,7 @@ from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.engine.plan import STOPS_PER_CALL, Plan
 from onlinrel_jax.engine.program import program_for
+from onlinrel_jax.engine.review import earlier_round, needs_review
 from onlinrel_jax.engine.step import Run, Setup, Tally, fault_messages
 
 # Compiled code cannot be interrupted, so chunks are kept short. The margin below a second
@@ -39,6 +40,7 @@ class Job:
     dtype: str
     plan: Plan
     outputs: dict[str, np.ndarray]
+    raised: np.ndarray  # [policy, run], for the warnings.
     stopped: threading.Event = field(default_factory=threading.Event)
 
     def run(self, on_progress: Callable[[int], Any]) -> dict[str, float]:
@@ -49,7 +51,7 @@ class Job:
             device: jax.device_put((self.setup, self.root), device)
             for device in set(self.plan.workers)
         }
-        self._in_threads(self._compile, places.values())
+        self._compile(places.values())
         compiled = time.perf_counter()
 
         firsts: queue.SimpleQueue[int | None] = queue.SimpleQueue()
@@ -88,8 +90,17 @@ class Job:
         finally:
             pool.shutdown(wait=False)
 
-    def _compile(self, setup: Setup, root: Array) -> None:
-        jax.block_until_ready(self._advance(setup, self._start(setup, root, slice(0, 1)), 0, [0]))
+    def _compile(self, places: Iterable[tuple[Setup, Array]]) -> None:
+        started: list[tuple[Setup, Run]] = []
+
+        def start(setup: Setup, root: Array) -> None:
+            started.append((setup, self._start(setup, root, slice(0, 1))))
+
+        self._in_threads(start, places)
+        calls: list[tuple] = [(self._advance, setup, runs, 0, [0]) for setup, runs in started]
+        if needs_review(self.setup):
+            calls += [(self._review, setup, runs, runs) for setup, runs in started]
+        self._in_threads(lambda call, *xs: jax.block_until_ready(call(*xs)), calls)
 
     def _start(self, setup: Setup, root: Array, members: slice) -> Run:
         # A short tile repeats its last run, and the copies are dropped.
@@ -102,15 +113,21 @@ class Job:
         stops = _padded(stops, STOPS_PER_CALL)
         return advance(setup, runs, np.int32(played), stops, runs_last=self.plan.runs_last)
 
+    def _review(self, setup: Setup, earlier: Run, runs: Run) -> Array:
+        review = program_for(self.plan.platform).review
+        return review(setup, earlier.players, runs, np.int32(self.rounds[-1]))
+
     def _play_tile(self, setup: Setup, root: Array, first: int) -> Iterator[int]:
         """Play the tile that begins at run `first`, and yield the rounds played by each chunk."""
         members = slice(first, min(first + self.plan.tile, len(self.seeds)))
-        runs = self._start(setup, root, members)
+        earlier = runs = self._start(setup, root, members)
+        pause = earlier_round(int(self.rounds[-1])) if needs_review(setup) else 0
         played, recorded, chunk = 0, 0, 1
         while recorded < len(self.rounds):
             began = time.perf_counter()
             due = self.rounds[recorded : recorded + STOPS_PER_CALL]
             end = min(played + chunk, int(due[-1]))
+            end = pause if played < pause < end else end
             runs, tallies = self._advance(setup, runs, played, np.minimum(due, end))
             self._raise_faults(setup, runs, first)
             reached = int((due <= end).sum())
@@ -119,11 +136,15 @@ class Job:
             yield (end - played) * (members.stop - first)
             chunk = max(1, min(int(pace * _CHUNK_SECONDS), _CHUNK_GROWTH * chunk))
             played, recorded = end, recorded + reached
+            earlier = runs if played == pause else earlier
+        if needs_review(setup):
+            raised = np.asarray(self._review(setup, earlier, runs))
+            self.raised[self.rows, members] = raised[: members.stop - first].T
 
     def _store(self, tallies: Tally, members: slice, points: slice) -> None:
         count, size = points.stop - points.start, members.stop - members.start
-        total, error, arm = (np.asarray(x)[:count, :size].T for x in tallies)
-        values = dict(zip(METRICS, total.astype(np.float64) + error, strict=True), arm=arm)
+        total, error, traced = jax.tree.map(lambda x: np.asarray(x)[:count, :size].T, tallies)
+        values = dict(zip(METRICS, total.astype(np.float64) + error, strict=True)) | traced
         for name, output in self.outputs.items():
             output[self.rows, members, points] = values[name]
 

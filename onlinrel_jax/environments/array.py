@@ -21,6 +21,7 @@ class ArrayBandit(Environment):
         means: [rounds, arms], the expected rewards. Without them, regret is measured against
             each round's highest reward, which no policy can match if the rewards are noisy.
         available: [rounds, arms], true for the arms on offer. By default, all of them.
+        delay, batch: hold feedback back, as in every `Environment`.
     """
 
     features: Any
@@ -28,7 +29,17 @@ class ArrayBandit(Environment):
     means: Any
     available: Any
 
-    def __init__(self, features: Any, rewards: Any, means: Any = None, available: Any = None):
+    def __init__(
+        self,
+        features: Any,
+        rewards: Any,
+        means: Any = None,
+        available: Any = None,
+        *,
+        delay: int = 0,
+        batch: int = 1,
+    ) -> None:
+        self.delay, self.batch = delay, batch
         self.features = as_array("features", features, rounds=None, arms=None, dim=None)
         axes = dict(zip(("rounds", "arms"), self.features.shape, strict=False))
         self.rewards = as_array("rewards", rewards, **axes)

@@ -1,26 +1,32 @@
-"""The linear bandit: an arm with features z pays θ·z plus noise."""
+"""The linear bandit: an arm with features z pays θ·z plus noise. Its options combine."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
-from onlinrel_jax.core.checks import as_array, as_count, check_choice, check_flag, check_number
+from onlinrel_jax.core.checks import as_count, check_choice, check_flag, check_number
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.environments.distributions import NOISES, VECTORS
+from onlinrel_jax.environments import changes
+from onlinrel_jax.environments.distributions import NOISES
+from onlinrel_jax.environments.vectors import Vectors, checked_vectors, draw_vectors
 
-Vectors = str | Callable[[PRNGKeyArray], Array] | Any
+LINKS = ("linear", "logistic")
+_BEND_FREQUENCY = 4.0  # Enough that a linear model explains almost none of the bend at norm 1.
+_ROUNDING = 1e-5
 
 
 class LinearInstance(NamedTuple):
-    theta: Float[Array, " dim"]
+    thetas: Float[Array, "periods dim"]
     fixed_features: Float[Array, "arms dim"] | None
+    bend: tuple[Float[Array, " dim"], Float[Array, ""]] | None  # w and φ of sin(w·z + φ)
 
 
 class LinearBandit(Environment):
@@ -35,12 +41,21 @@ class LinearBandit(Environment):
             "gaussian" (standard normal components), "cube" (components uniform in ±1/√dim),
             a JAX function from a key to an [arms, dim] array, or such an array.
         theta: the same names, a function from a key to a [dim] array, or such an array.
-            It is drawn once for each instance.
+            It is drawn once for each instance. With `change_after`, it is drawn once for each
+            period, or given as a [periods, dim] array.
         theta_scale: multiplies θ.
         fixed_arms: draw the features once for each instance, not afresh in every round.
-        noise: "gaussian", "uniform" or "student".
-        noise_sd: the standard deviation of the noise, whichever its kind.
+        noise: "gaussian", "uniform" or "student"; or "bernoulli", for rewards of 0 and 1.
+        noise_sd: the standard deviation of the noise, unless it is "bernoulli".
         noise_df: the degrees of freedom of "student" noise, above 2.
+        link: "linear", or "logistic" for means of sigmoid(θ·z).
+        change_after: the rounds after which θ jumps to its next value.
+        drift: move in a straight line to each next θ, and arrive when it would have jumped.
+        misspecification: ε, which adds ε·sin(w·z + φ) to θ·z. Each instance has its own
+            w ~ N(0, 16·I) and uniform φ.
+        availability: the chance that an arm is on offer in a round. If none is, one is added.
+        delay: the further rounds that are played before a reward is known.
+        batch: policies learn only after every so many rounds, of all the rewards known by then.
     """
 
     dim: int = eqx.field(static=True)
@@ -52,6 +67,11 @@ class LinearBandit(Environment):
     noise: str = eqx.field(static=True)
     noise_sd: float
     noise_df: float
+    link: str = eqx.field(static=True)
+    change_after: np.ndarray
+    drift: bool = eqx.field(static=True)
+    misspecification: float | None
+    availability: float | None
 
     def __init__(
         self,
@@ -65,62 +85,85 @@ class LinearBandit(Environment):
         noise: str = "gaussian",
         noise_sd: float = math.sqrt(0.1),
         noise_df: float = 3.0,
+        link: str = "linear",
+        change_after: Sequence[int] = (),
+        drift: bool = False,
+        misspecification: float | None = None,
+        availability: float | None = None,
+        delay: int = 0,
+        batch: int = 1,
     ) -> None:
         dim = None if dim is None else as_count("dim", dim)
         arms = None if arms is None else as_count("arms", arms)
-        self.features, (arms, dim) = _vectors("features", features, arms=arms, dim=dim)
-        self.theta, (dim,) = _vectors("theta", theta, dim=dim)
+        self.change_after = changes.checked_rounds(change_after)
+        self.features, (arms, dim) = checked_vectors("features", features, arms=arms, dim=dim)
+        each_given = len(self.change_after) and not (isinstance(theta, str) or callable(theta))
+        periods = {"periods": len(self.change_after) + 1} if each_given else {}
+        self.theta, (*_, dim) = checked_vectors("theta", theta, **periods, dim=dim)
         self.dim, self.arms = dim or 5, arms or 10
-        self.theta_scale, self.fixed_arms = theta_scale, fixed_arms
-        self.noise, self.noise_sd, self.noise_df = noise, noise_sd, noise_df
+        self.theta_scale, self.fixed_arms, self.drift = theta_scale, fixed_arms, drift
+        self.noise, self.noise_sd, self.noise_df, self.link = noise, noise_sd, noise_df, link
+        self.misspecification, self.availability = misspecification, availability
+        self.delay, self.batch = delay, batch
 
     def __check_init__(self) -> None:
         check_number("theta_scale", self.theta_scale)
         check_flag("fixed_arms", self.fixed_arms)
-        check_choice("noise", self.noise, NOISES)
+        check_choice("noise", self.noise, [*NOISES, "bernoulli"])
         check_number("noise_sd", self.noise_sd, at_least=0)
         check_number("noise_df", self.noise_df, above=2)
+        check_choice("link", self.link, LINKS)
+        check_flag("drift", self.drift)
+        if self.drift and not len(self.change_after):
+            raise SettingError("drift needs change_after, the rounds by which θ reaches each value")
+        if self.misspecification is not None:
+            check_number("misspecification", self.misspecification, at_least=0)
+        if self.availability is not None:
+            check_number("availability", self.availability, above=0, at_most=1)
 
     def init(self, key: PRNGKeyArray) -> LinearInstance:
-        theta_key, arms_key = random.split(key)
-        theta = self.theta_scale * _draw(self.theta, theta_key, (self.dim,))
-        return LinearInstance(theta, self._draw_arms(arms_key) if self.fixed_arms else None)
+        theta_key, arms_key, frequency_key, phase_key = random.split(key, 4)
+        thetas = changes.draw_thetas(self.theta, theta_key, len(self.change_after) + 1, self.dim)
+        bend = None
+        if self.misspecification is not None:
+            frequency = _BEND_FREQUENCY * random.normal(frequency_key, (self.dim,)).astype(float)
+            bend = frequency, 2 * math.pi * random.uniform(phase_key).astype(float)
+        fixed = self._draw_arms(arms_key) if self.fixed_arms else None
+        return LinearInstance(self.theta_scale * thetas, fixed, bend)
 
     def draw(self, instance: LinearInstance, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
         arms_key, noise_key = random.split(key)
-        fixed = instance.fixed_features
+        thetas, fixed, bend = instance
         features = self._draw_arms(arms_key) if fixed is None else fixed
-        means = features @ instance.theta
-        noise = NOISES[self.noise](noise_key, (self.arms,), self.noise_df)
-        return Round(features, means, means + self.noise_sd * noise)
+        means = features @ changes.theta_at(thetas, self.change_after, self.drift, round)
+        if bend is not None and self.misspecification is not None:
+            means += jnp.sin(features @ bend[0] + bend[1]) * self.misspecification
+        if self.link == "logistic":
+            means = jax.nn.sigmoid(means)
+        return Round(features, means, self._draw_rewards(means, noise_key), self._draw_offer(key))
 
     def theta_norm(self, instance: LinearInstance) -> Float[Array, ""]:
-        return jnp.linalg.norm(instance.theta)
+        """The largest that ‖θ‖ ever is."""
+        return jnp.linalg.norm(instance.thetas, axis=1).max()
+
+    def faults(self, drawn: Round) -> dict[str, Bool[Array, ""]]:
+        if (self.noise, self.link) != ("bernoulli", "linear"):
+            return {}
+        return {
+            "noise 'bernoulli' needs every mean between 0 and 1: use link 'logistic', or "
+            "'positive' features and theta": (jnp.abs(drawn.means - 0.5) > 0.5 + _ROUNDING).any()
+        }
 
     def _draw_arms(self, key: PRNGKeyArray) -> Float[Array, "arms dim"]:
-        return _draw(self.features, key, (self.arms, self.dim))
+        return draw_vectors(self.features, key, (self.arms, self.dim))
 
+    def _draw_rewards(self, means: Float[Array, " arms"], key: PRNGKeyArray) -> Any:
+        if self.noise == "bernoulli":
+            return random.uniform(key, means.shape) < means
+        return means + self.noise_sd * NOISES[self.noise](key, means.shape, self.noise_df)
 
-def _vectors(name: str, given: Vectors, **axes: int | None) -> tuple[Vectors, list[int | None]]:
-    """Check a source of vectors, and fill in the sizes that it settles."""
-    if isinstance(given, str):
-        check_choice(name, given, VECTORS)
-        return given, list(axes.values())
-    if not callable(given):
-        array = as_array(name, given, **axes)
-        return array, list(array.shape)
-    shape = jax.eval_shape(lambda: jnp.asarray(given(jax.random.key(0)))).shape
-    sizes = zip(axes.values(), shape, strict=False)
-    if len(shape) != len(axes) or any(size not in (None, got) for size, got in sizes):
-        wanted = ", ".join(str(size or axis) for axis, size in axes.items())
-        raise SettingError(f"the function {name} must return shape [{wanted}], not {list(shape)}")
-    return given, list(shape)
-
-
-def _draw(source: Vectors, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    if isinstance(source, str):
-        return VECTORS[source](key, shape)
-    if callable(source):
-        with jax.enable_x64(False):  # In 64 bits, `jax.random` would draw other numbers.
-            source = source(key)
-    return jnp.asarray(source, float)
+    def _draw_offer(self, key: PRNGKeyArray) -> Bool[Array, " arms"] | None:
+        if self.availability is None:
+            return None
+        chances = random.uniform(random.fold_in(key, 2), (self.arms,))
+        return chances <= jnp.maximum(self.availability, chances.min())

@@ -3,7 +3,15 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float
+
+from onlinrel_jax.core.batching import repeat
+
+TOO_LARGE = (
+    "the features are too large beside the ridge for this dtype: scale them, "
+    "raise the ridge or use dtype float64"
+)
 
 
 class LeastSquares(NamedTuple):
@@ -20,6 +28,26 @@ class LeastSquares(NamedTuple):
     @classmethod
     def from_ridge(cls, dim: int, ridge: float) -> "LeastSquares":
         return cls(jnp.eye(dim) / jnp.sqrt(ridge), jnp.zeros(dim), jnp.zeros(()))
+
+    @classmethod
+    def from_gram(
+        cls, gram: Float[Array, "dim dim"], moment: Float[Array, " dim"]
+    ) -> "LeastSquares":
+        """From V and Σ r z, at O(d³), by making the axes orthonormal under V one after another.
+
+        That is Cholesky's method. Written out, it vectorises across runs, as LAPACK's does not.
+        """
+        axes = jnp.arange(len(moment))
+
+        def orthogonalise(j: Array, root: Array) -> Array:
+            column = lax.dynamic_index_in_dim(root, j, axis=1, keepdims=False)
+            image = gram @ column
+            square = column @ image
+            overlaps = jnp.where(axes > j, image @ root / square, 0)
+            return jnp.where(axes == j, root / jnp.sqrt(square), root - jnp.outer(column, overlaps))
+
+        root = repeat(len(axes), orthogonalise, jnp.eye(len(axes)))
+        return cls(root, root @ (moment @ root), jnp.zeros(()))
 
     def spread(self, features: Float[Array, "arms dim"]) -> Float[Array, " arms"]:
         """sqrt(zᵀV⁻¹z) for each arm."""

@@ -1,15 +1,25 @@
-"""LinUCB: ridge regression with a confidence ellipsoid."""
+"""Ridge regression with a confidence ellipsoid. The three policies differ in its radius."""
 
-from collections.abc import Callable
+import math
+from typing import NamedTuple
 
-from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
-from onlinrel_jax.policies.least_squares import LeastSquares
+from onlinrel_jax.policies.least_squares import TOO_LARGE, LeastSquares
+from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
+from onlinrel_jax.policies.settings import (
+    Schedule,
+    at_round,
+    check_schedule,
+    check_theta_bound,
+    theta_bound_for,
+)
 
 
-class LinUCB(OptimisticPolicy):
+class LinUCB(RidgePolicy):
     """LinUCB with one model for all arms (Li, Chu, Langford and Schapire, 2010).
 
     With V = ridge·I + Σ z zᵀ and θ̂ = V⁻¹ Σ r z over the played arms,
@@ -29,27 +39,86 @@ class LinUCB(OptimisticPolicy):
         [0.6231 0.9107]
     """
 
-    alpha: float | Callable[[Array], ArrayLike] = 1.0
+    alpha: float | Schedule = 1.0
     ridge: float = 1.0
 
     def __check_init__(self) -> None:
-        if not callable(self.alpha):
-            check_number("alpha", self.alpha, at_least=0)
+        check_schedule("alpha", self.alpha, at_least=0)
+
+    def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
+        return at_round(self.alpha, round)
+
+
+class GPUCB(RidgePolicy):
+    """GP-UCB with a linear kernel (Srinivas, Krause, Kakade and Seeger, 2010, Theorem 1).
+
+    It is LinUCB with, in round t,
+
+        alpha = noise_scale · sqrt(2 ln(K t² π² / (6δ))).
+
+    Args:
+        delta: the probability with which the bounds may fail. It may be 1.
+        ridge: the variance of the noise over the prior variance of a component of θ.
+        noise_scale: the standard deviation of the noise.
+    """
+
+    delta: float = 0.1
+    ridge: float = 1.0
+    noise_scale: float = 1.0
+
+    def __check_init__(self) -> None:
+        check_number("delta", self.delta, above=0, at_most=1)
+        check_number("noise_scale", self.noise_scale, at_least=0)
+
+    def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
+        union = state.arms * round.astype(float) ** 2 * math.pi**2 / 6
+        return self.noise_scale * jnp.sqrt(2 * (jnp.log(union) - jnp.log(self.delta)))
+
+
+class OFULState(NamedTuple):
+    fit: LeastSquares
+    log_det: Float[Array, ""]  # ln det V − d ln ridge, as a sum of terms that are never negative
+    theta_bound: Float[Array, ""]
+
+
+class OFUL(OptimisticPolicy):
+    """OFUL (Abbasi-Yadkori, Pál and Szepesvári, 2011, Theorem 2).
+
+    It is LinUCB with
+
+        alpha = R sqrt(ln det V − d ln ridge + 2 ln(1/δ)) + sqrt(ridge) · S.
+
+    Args:
+        delta: the probability with which the bounds may fail. It may be 1.
+        ridge: the penalty of the regression.
+        noise_scale: R, the sub-Gaussian scale of the noise.
+        theta_bound: S, a bound on ‖θ‖; or "oracle", for each instance's own ‖θ‖.
+    """
+
+    delta: float = 0.1
+    ridge: float = 1.0
+    noise_scale: float = 1.0
+    theta_bound: float | str = 1.0
+
+    def __check_init__(self) -> None:
+        check_number("delta", self.delta, above=0, at_most=1)
         check_number("ridge", self.ridge, above=0)
+        check_number("noise_scale", self.noise_scale, at_least=0)
+        check_theta_bound(self.theta_bound)
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> LeastSquares:
-        return LeastSquares.from_ridge(problem.dim, self.ridge)
+    def init(self, problem: Problem, key: PRNGKeyArray) -> OFULState:
+        fit = LeastSquares.from_ridge(problem.dim, self.ridge)
+        return OFULState(fit, jnp.zeros(()), theta_bound_for(problem, self.theta_bound))
 
-    def bounds(self, state: LeastSquares, offer: Offer) -> Bounds:
-        # A float, because the square of an int32 round overflows after round 46,340.
-        alpha = self.alpha(offer.round.astype(float)) if callable(self.alpha) else self.alpha
-        return Bounds(offer.features @ state.theta, state.spread(offer.features) * alpha)
+    def bounds(self, state: OFULState, offer: Offer) -> Bounds:
+        fit, log_det, theta_bound = state
+        noise = self.noise_scale * jnp.sqrt(log_det - 2 * jnp.log(self.delta))
+        alpha = noise + jnp.sqrt(self.ridge) * theta_bound
+        return Bounds(offer.features @ fit.theta, fit.spread(offer.features) * alpha)
 
-    def update(self, state: LeastSquares, feedback: Feedback) -> LeastSquares:
-        return state.absorb(feedback.features, feedback.reward)
+    def update(self, state: OFULState, feedback: Feedback) -> OFULState:
+        fit = state.fit.absorb(feedback.features, feedback.reward)
+        return state._replace(fit=fit, log_det=state.log_det + jnp.log1p(fit.leverage))
 
-    def faults(self, state: LeastSquares) -> dict[str, Bool[Array, ""]]:
-        return {
-            "the features are too large beside the ridge for this dtype: scale them, "
-            "raise the ridge or use dtype float64": state.lost_precision()
-        }
+    def faults(self, state: OFULState) -> dict[str, Bool[Array, ""]]:
+        return {TOO_LARGE: state.fit.lost_precision()}

@@ -4,11 +4,27 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import check_flag
-from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
+from onlinrel_jax.core.policy import (
+    Bounds,
+    Choice,
+    Feedback,
+    Offer,
+    OptimisticPolicy,
+    Problem,
+    Symptom,
+    Trace,
+)
 from onlinrel_jax.policies.confidence import beta, check_confidence
+
+_CONDITION_1_FAILS = (
+    "OnLinRel's residuals have stopped falling, so the paper's Condition 1 fails and its estimates "
+    "are biased. The played features do not keep spanning the space, as with fixed arms or with "
+    "many arms in few dimensions: use LinUCB, LinRel or LinTS"
+)
 
 
 class OnLinRelState(NamedTuple):
@@ -31,7 +47,7 @@ class OnLinRel(OptimisticPolicy):
     the history. A round costs O(Kd²). The derivation is in docs/algorithms.md.
 
     It learns only while the played features keep spanning the space (the paper's Condition 1).
-    On fixed arms they do not, and its regret is linear.
+    On fixed arms they do not, and its regret is linear. It warns when that happens.
 
     Args:
         delta: the probability with which the bounds may fail.
@@ -67,14 +83,14 @@ class OnLinRel(OptimisticPolicy):
         )
 
     def bounds(self, state: OnLinRelState, offer: Offer) -> Bounds:
-        M, G, g, n, beta = state
+        _, G, g, n, beta = state
         z = offer.features
         per_round = 1 / jnp.maximum(n, 1).astype(float)
         estimate = z @ g * per_round
         a_norm = jnp.sqrt(jnp.maximum((z @ G * z).sum(-1), 0)) * per_round
         width = beta * a_norm
         if self.residual:
-            width += jnp.linalg.norm(z @ M.T - z, axis=-1) * per_round
+            width += _residual_norms(state, z)
         return Bounds(estimate, jnp.where(n == 0, jnp.inf, width))
 
     def update(self, state: OnLinRelState, feedback: Feedback) -> OnLinRelState:
@@ -89,3 +105,30 @@ class OnLinRel(OptimisticPolicy):
             n=n + counts,
             beta=beta,
         )
+
+    def traces(self) -> dict[str, Trace]:
+        return {"residual": _played_residual}
+
+    def warnings(self) -> dict[str, Symptom]:
+        return {_CONDITION_1_FAILS: _residuals_stall}
+
+
+def _residual_norms(state: OnLinRelState, z: Float[Array, "arms dim"]) -> Float[Array, " arms"]:
+    """‖z − Σ aₛ zₛ‖. With no history, all of z is left over."""
+    left_over = (z @ state.M.T - z) / jnp.maximum(state.n, 1).astype(float)
+    return jnp.linalg.norm(jnp.where(state.n == 0, z, left_over), axis=-1)
+
+
+def _played_residual(state: OnLinRelState, offer: Offer, choice: Choice) -> Float[Array, ""]:
+    return take(_residual_norms(state, offer.features), choice.arm)
+
+
+def _residuals_stall(earlier: OnLinRelState, last: OnLinRelState, offer: Offer) -> Bool[Array, ""]:
+    """Under Condition 1 the residuals of offered arms fall as 1/n, so to a quarter since `earlier`.
+
+    Their size alone would mislead at large d, and their ratio alone is noisy once they are small.
+    """
+    z = jnp.where(offer.available[:, None], offer.features, 0)
+    then, now = (_residual_norms(state, z).sum() for state in (earlier, last))
+    burnt_in = earlier.n >= max(200, 10 * z.shape[1])
+    return burnt_in & (now > then / 2) & (now > 0.04 * jnp.linalg.norm(z, axis=1).sum())

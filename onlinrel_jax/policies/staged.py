@@ -1,4 +1,4 @@
-"""Auer's staging, which makes a learner's rewards independent of one another, and SupLinRel."""
+"""Auer's staging, which makes a learner's rewards independent of one another, and its users."""
 
 import abc
 import math
@@ -13,9 +13,19 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run, where
 from onlinrel_jax.core.checks import check_choice
-from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, best_arm
+from onlinrel_jax.core.policy import (
+    Bounds,
+    Choice,
+    Feedback,
+    Offer,
+    Policy,
+    Problem,
+    Trace,
+    best_arm,
+)
 from onlinrel_jax.policies.confidence import check_confidence
 from onlinrel_jax.policies.linrel import LinRel
+from onlinrel_jax.policies.linucb import LinUCB
 
 EXPLORE = ("widest", "ucb")
 NO_STAGE = 0  # The note of a round from which no stage learns. Stages count from 1.
@@ -24,6 +34,7 @@ NO_STAGE = 0  # The note of a round from which no stage learns. Stages count fro
 class StagedState(NamedTuple):
     learners: Any  # The learner's state, with a leading axis for the stages.
     horizon: Float[Array, ""]
+    arms: Float[Array, ""]
     faults: dict[str, Bool[Array, ""]]
 
 
@@ -53,16 +64,16 @@ class StagedPolicy(Policy):
         check_choice("explore", self.explore, EXPLORE)
 
     @abc.abstractmethod
-    def learner(self, horizon: Float[Array, ""]) -> Policy:
+    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Policy:
         """A policy with `bounds`, which a zero vector leaves unchanged."""
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> StagedState:
         stages = max(1, math.ceil(math.log(problem.horizon)))
-        horizon = jnp.asarray(problem.horizon, float)
-        learner = self.learner(horizon)
+        horizon, arms = jnp.asarray(problem.horizon, float), jnp.asarray(problem.arms, float)
+        learner = self.learner(horizon, arms)
         empty = learner.init(problem, key)
         learners = jax.tree.map(lambda x: jnp.broadcast_to(x, (stages, *jnp.shape(x))), empty)
-        return StagedState(learners, horizon, learner.faults(empty))
+        return StagedState(learners, horizon, arms, learner.faults(empty))
 
     def select(self, state: StagedState, offer: Offer, key: PRNGKeyArray) -> Choice:
         end = self._descend(state, offer)
@@ -83,7 +94,7 @@ class StagedPolicy(Policy):
         return _learning_stage(where(own.candidates[arm], own, self._descend(state, alone)))
 
     def update(self, state: StagedState, feedback: Feedback) -> StagedState:
-        learner = self.learner(state.horizon)
+        learner = self.learner(state.horizon, state.arms)
 
         def teach(stage: Array, state: StagedState) -> StagedState:
             z = jnp.where(feedback.note == stage, feedback.features, 0)
@@ -95,7 +106,7 @@ class StagedPolicy(Policy):
                 taught,
             )
             faults = jax.tree.map(jnp.logical_or, state.faults, learner.faults(taught))
-            return StagedState(learners, state.horizon, faults)
+            return state._replace(learners=learners, faults=faults)
 
         def next_with_a_lesson(stage: Array) -> Array:
             return lax.while_loop(
@@ -113,8 +124,11 @@ class StagedPolicy(Policy):
     def faults(self, state: StagedState) -> dict[str, Bool[Array, ""]]:
         return state.faults
 
+    def traces(self) -> dict[str, Trace]:
+        return {"stage": lambda state, offer, choice: self._descend(state, offer).stage}
+
     def _descend(self, state: StagedState, offer: Offer) -> Descent:
-        learner = self.learner(state.horizon)
+        learner = self.learner(state.horizon, state.arms)
 
         def try_stage(stage: Array, left: Array) -> Descent:
             bounds = learner.bounds(_at(state.learners, stage), offer)
@@ -170,6 +184,23 @@ class SupLinRel(StagedPolicy):
     def __check_init__(self) -> None:
         check_confidence(self.delta, self.width_scale)
 
-    def learner(self, horizon: Float[Array, ""]) -> LinRel:
+    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> LinRel:
         delta: Any = self.delta / (1 + jnp.log(horizon))
         return LinRel(delta, self.width_scale)
+
+
+class SupLinUCB(StagedPolicy):
+    """SupLinUCB (Chu, Li, Reyzin and Schapire, 2011): LinUCB in each stage of a `StagedPolicy`.
+
+    Each has ridge 1 and alpha = width_scale · sqrt(½ ln(2TK/δ)). The settings are SupLinRel's.
+    """
+
+    delta: float = 0.1
+    width_scale: float = 1.0
+
+    def __check_init__(self) -> None:
+        check_confidence(self.delta, self.width_scale)
+
+    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> LinUCB:
+        alpha: Any = self.width_scale * jnp.sqrt(jnp.log(2 * horizon * arms / self.delta) / 2)
+        return LinUCB(alpha=alpha, ridge=1.0)

@@ -11,14 +11,35 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.environments.array import ArrayBandit
 from onlinrel_jax.environments.linear import LinearBandit
+from onlinrel_jax.policies.forgetting import DiscountedLinUCB, SlidingWindowLinUCB
+from onlinrel_jax.policies.greedy import EpsilonGreedy, Greedy, SquareCB
 from onlinrel_jax.policies.linrel import LinRel
-from onlinrel_jax.policies.linucb import LinUCB
+from onlinrel_jax.policies.linucb import GPUCB, OFUL, LinUCB
+from onlinrel_jax.policies.logistic import Logistic
 from onlinrel_jax.policies.onlinrel import OnLinRel
-from onlinrel_jax.policies.staged import SupLinRel
+from onlinrel_jax.policies.staged import SupLinRel, SupLinUCB
+from onlinrel_jax.policies.thompson import LangevinTS, LinTS
 from onlinrel_jax.policies.uniform import Uniform
 
 BUILT_IN: dict[type, list[type]] = {
-    Policy: [OnLinRel, LinRel, SupLinRel, LinUCB, Uniform],
+    Policy: [
+        OnLinRel,
+        LinRel,
+        SupLinRel,
+        LinUCB,
+        SupLinUCB,
+        OFUL,
+        GPUCB,
+        LinTS,
+        LangevinTS,
+        Greedy,
+        EpsilonGreedy,
+        SquareCB,
+        Logistic,
+        DiscountedLinUCB,
+        SlidingWindowLinUCB,
+        Uniform,
+    ],
     Environment: [LinearBandit, ArrayBandit],
 }
 

@@ -1,5 +1,6 @@
 """Joins the results of a sweep's cells into one Dataset, with a dimension for each axis."""
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -27,6 +28,13 @@ def combine(sweep: Sweep, cells: Iterable[xr.Dataset]) -> xr.Dataset:
     return result.assign_coords({k: ("policy", x) for k, x in sweep.policy_coordinates.items()})
 
 
+def findings_by_cell(sweep: Sweep, result: xr.Dataset) -> dict[str, str]:
+    places = [", ".join(x) for x in itertools.product(*(axis.labels() for axis in sweep.axes))]
+    if "warnings" in result.attrs:
+        return dict.fromkeys(places, result.attrs["warnings"])
+    return dict(zip(places, result["warnings"].values.flat, strict=True))
+
+
 def _stacked(
     axes: dict[str, np.ndarray], rounds: np.ndarray, cells: Iterable[xr.Dataset]
 ) -> xr.Dataset:
@@ -52,5 +60,6 @@ def _stacked(
         if all(value == first for value in values):
             result.attrs[name] = first
         elif name not in axes:
-            result.coords[name] = list(axes), np.array(values, object).reshape(shape)
+            kind = object if isinstance(first, str) else None
+            result.coords[name] = list(axes), np.array(values, kind).reshape(shape)
     return result

@@ -20,9 +20,10 @@ from onlinrel_jax.engine.dataset import to_dataset
 from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.plan import check_memory, in_units
 from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.review import warn_of
 from onlinrel_jax.engine.simulate import progress_bar
 from onlinrel_jax.engine.simulation import Simulation
-from onlinrel_jax.study.combine import all_rounds, combine
+from onlinrel_jax.study.combine import all_rounds, combine, findings_by_cell
 from onlinrel_jax.study.section import at
 from onlinrel_jax.study.store import Store
 from onlinrel_jax.study.sweep import expand
@@ -120,11 +121,12 @@ class Study:
                 for name, seconds in outcome.seconds.items():
                     attrs[name] += seconds
 
-        cells = (to_dataset(cell.request, x.finish()) for cell, x in collectors.items())
+        cells = (to_dataset(c.request, x.finish(), c.arms, c.dim) for c, x in collectors.items())
         devices = {device for collector in collectors.values() for device in collector.devices}
         result = combine(self._sweep, cells).assign_attrs(attrs, device=", ".join(sorted(devices)))
         save(result, store.out / "result.nc")
         report(store.out, result)
+        warn_of(findings_by_cell(self._sweep, result))
         return result
 
     def _survey(
@@ -162,7 +164,8 @@ class Study:
         simulation = Simulation(request, sealer=sealer)
         runs = self._piece_runs or simulation.piece_runs()
         plan = simulation.plan
-        cell = Cell(request, Names.of(simulation), plan.platform, min(plan.tile, runs), runs)
+        shape, tile = (simulation.arms, simulation.dim), min(plan.tile, runs)
+        cell = Cell(request, Names.of(simulation), *shape, plan.platform, tile, runs)
         return cell, plan.working_bytes + simulation.piece_bytes(runs)
 
     def _check_memory(self, points: int, working: int) -> tuple[int, int]:

@@ -22,7 +22,7 @@ _SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")
 # Names that results and tables already use.
 _TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS} | set(
     """band correction difference environment family high level low mean median metric runs se
-    series tile unit versus x""".split()  # noqa: SIM905
+    series tile unit versus warnings x""".split()  # noqa: SIM905
 )
 
 

@@ -33,6 +33,8 @@ class Cell:
 
     request: Request
     names: Names
+    arms: int
+    dim: int
     platform: str
     tile: int  # The same for all pieces, so that they share one compilation.
     piece_runs: int

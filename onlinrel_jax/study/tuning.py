@@ -5,6 +5,7 @@ perturbations. All of them meet the same arms and noise, in one batch, so most n
 """
 
 import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from tqdm import tqdm
 from onlinrel_jax.analysis.tables import summarize
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.environment import Environment
+from onlinrel_jax.core.errors import PolicyWarning
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine.protocol import check_kind
 from onlinrel_jax.engine.simulate import simulate
@@ -109,7 +111,8 @@ def tune(
         trials = map(settings_at, np.asarray(point) + spread * np.vstack([directions, -directions]))
         policies = {f"{n}: {x}": dataclasses.replace(policy, **x) for n, x in enumerate(trials)}
         first = _FIRST_TUNING_INSTANCE + step * instances
-        result = play(policies, instances=range(first, first + instances), record=1)
+        with warnings.catch_warnings(action="ignore", category=PolicyWarning):  # Once is enough.
+            result = play(policies, instances=range(first, first + instances), record=1)
         regret = result["regret"].values.mean((1, 2, 3))
         history.append(settings_at(point) | {"regret": regret.mean()})
 

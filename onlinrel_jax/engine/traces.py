@@ -1,0 +1,56 @@
+"""What can be recorded of single rounds. Only what is asked for is computed."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.policy import Choice, Offer, Policy
+from onlinrel_jax.core.result import DIMS, METRICS
+
+SUMMED = "misses"  # Every other trace holds its latest value.
+_OF_BOUNDS = ("estimate", "width", "covered", "misses")
+
+
+def traces_of(policies: Iterable[Policy]) -> list[str]:
+    """The names that at least one of these policies has."""
+    names = ["arm"]
+    for policy in policies:
+        if taken := set(policy.traces()) & {*DIMS, *METRICS, "arm", *_OF_BOUNDS}:
+            raise SettingError(f"{type(policy).__name__}.traces cannot use the name {min(taken)!r}")
+        names += [*(_OF_BOUNDS if _has_bounds(policy) else ()), *policy.traces()]
+    return list(dict.fromkeys(names))
+
+
+def observe(
+    names: Sequence[str],
+    policy: Policy,
+    state: Any,
+    offer: Offer,
+    choice: Choice,
+    means: Float[Array, " arms"],
+) -> dict[str, Array]:
+    """One round's values, from the state that made the choice. NaN where a policy has none."""
+    own = policy.traces()
+    values = {name: own[name](state, offer, choice) for name in names if name in own}
+    if _has_bounds(policy) and set(names) & set(_OF_BOUNDS):
+        estimate, width = policy.bounds(state, offer)
+        covered = (~offer.available | (jnp.abs(estimate - means) <= width)).all()
+        values |= {"estimate": take(estimate, choice.arm), "width": take(width, choice.arm)}
+        values |= {"covered": covered, "misses": ~covered}
+    for name, value in values.items():
+        if jnp.shape(value):
+            raise SettingError(f"{type(policy).__name__}'s trace {name!r} must be one number")
+    values["arm"] = choice.arm
+    return {name: jnp.asarray(values.get(name, jnp.nan), dtype_of(name)) for name in names}
+
+
+def dtype_of(name: str) -> Any:
+    return jnp.int32 if name == "arm" else float
+
+
+def _has_bounds(policy: Policy) -> bool:
+    return type(policy).bounds is not Policy.bounds

@@ -1,0 +1,198 @@
+"""LinUCB for a θ that changes: old rounds are discounted, or dropped from a window.
+
+Ages are counted in rounds and not in updates, so a reward that comes late is already old.
+Forgetting has no stable update of rank one, so V is factorised in each round, at O(d³).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from onlinrel_jax.core.batching import any_run
+from onlinrel_jax.core.checks import as_count, check_number
+from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
+from onlinrel_jax.policies.least_squares import TOO_LARGE, LeastSquares
+from onlinrel_jax.policies.settings import check_theta_bound, theta_bound_for
+
+Sums = Float[Array, "dim dim+1"]  # Σ z zᵀ, with Σ r z as one more column
+
+
+class ForgettingPolicy(OptimisticPolicy):
+    """The settings that both kinds share, and their regression."""
+
+    delta: float = eqx.field(default=0.1, kw_only=True)
+    ridge: float = eqx.field(default=1.0, kw_only=True)
+    noise_scale: float = eqx.field(default=1.0, kw_only=True)
+    theta_bound: float | str = eqx.field(default=1.0, kw_only=True)
+    feature_bound: float = eqx.field(default=1.0, kw_only=True)
+
+    def __check_init__(self) -> None:
+        check_number("delta", self.delta, above=0, at_most=1)
+        check_number("ridge", self.ridge, above=0)
+        check_number("noise_scale", self.noise_scale, at_least=0)
+        check_theta_bound(self.theta_bound)
+        check_number("feature_bound", self.feature_bound, above=0)
+
+    def _fit(self, sums: Sums) -> LeastSquares:
+        return LeastSquares.from_gram(sums[:, :-1] + self.ridge * jnp.eye(len(sums)), sums[:, -1])
+
+    def _blurred(self, sums: Sums, sizes: Float[Array, " dim"]) -> dict[str, Bool[Array, ""]]:
+        """Whether rounding, in sums whose diagonal reached `sizes`, can move the fit by 1%."""
+        errors = 100 * jnp.finfo(sums.dtype).eps * sizes
+        blurred = lax.cond(
+            any_run(errors.max() > self.ridge),  # V⁻¹ is at most 1/ridge.
+            lambda: ~(errors * (self._fit(sums).root ** 2).sum(1) <= 1).all(),
+            lambda: jnp.bool(False),
+        )
+        return {TOO_LARGE: blurred}
+
+
+class DiscountedState(NamedTuple):
+    sums: Sums  # Weighted by γ to the power of the age at round `latest`.
+    twice_discounted: Float[Array, "dim dim"]  # Σ z zᵀ, weighted by the squares of those.
+    latest: Int[Array, ""]
+    theta_bound: Float[Array, ""]
+
+
+class DiscountedLinUCB(ForgettingPolicy):
+    """D-LinUCB (Russac, Vernade and Cappé, 2019, Algorithm 1).
+
+    After t rounds, round s has the weight w = γ^(t − s). With V = ridge·I + Σ w z zᵀ,
+    W = ridge·I + Σ w² z zᵀ and θ̂ = V⁻¹ Σ w r z,
+
+        ucb = θ̂·z + α sqrt(zᵀV⁻¹WV⁻¹z),
+        α   = sqrt(ridge)·S + R sqrt(2 ln(1/δ) + d ln(1 + L²(1 − γ^2t) / (ridge·d(1 − γ²)))).
+
+    Args:
+        discount: γ, between 0 and 1.
+        delta, ridge, noise_scale, theta_bound: δ, the ridge, R and S, as in OFUL.
+        feature_bound: L, a bound on ‖z‖.
+    """
+
+    discount: float = 0.99
+
+    def __check_init__(self) -> None:
+        check_number("discount", self.discount, above=0, below=1)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> DiscountedState:
+        d, bound = problem.dim, theta_bound_for(problem, self.theta_bound)
+        return DiscountedState(jnp.zeros((d, d + 1)), jnp.zeros((d, d)), jnp.int32(0), bound)
+
+    def bounds(self, state: DiscountedState, offer: Offer) -> Bounds:
+        played, z, d = offer.round - 1, offer.features, len(state.sums)
+        sums, twice_discounted, _, theta_bound = self._aged(state, played)
+        root, theta, _ = self._fit(sums)
+        solved = z @ root @ root.T
+        squares = (solved @ (twice_discounted + self.ridge * jnp.eye(d)) * solved).sum(-1)
+
+        rate = 2 * jnp.log(self.discount)
+        remembered = jnp.where(rate < 0, jnp.expm1(played * rate) / jnp.expm1(rate), played)
+        log_det = d * jnp.log1p(self.feature_bound**2 * remembered / (self.ridge * d))
+        noise = self.noise_scale * jnp.sqrt(log_det - 2 * jnp.log(self.delta))
+        alpha = jnp.sqrt(self.ridge) * theta_bound + noise
+        return Bounds(z @ theta, alpha * jnp.sqrt(jnp.maximum(squares, 0)))
+
+    def update(self, state: DiscountedState, feedback: Feedback) -> DiscountedState:
+        sums, twice_discounted, now, theta_bound = self._aged(state, feedback.round)
+        new = _products(_row(feedback))
+        return DiscountedState(sums + new, twice_discounted + new[:, :-1], now, theta_bound)
+
+    def faults(self, state: DiscountedState) -> dict[str, Bool[Array, ""]]:
+        return self._blurred(state.sums, _diagonal(state.sums))
+
+    def _aged(self, state: DiscountedState, now: Int[Array, ""]) -> DiscountedState:
+        sums, twice_discounted, latest, theta_bound = state
+        weight = jnp.exp((now - latest) * jnp.log(self.discount))
+        return DiscountedState(weight * sums, weight**2 * twice_discounted, now, theta_bound)
+
+
+class WindowState(NamedTuple):
+    rows: Float[Array, "window dim+1"]  # Round s keeps (z, r) in row s mod τ.
+    sums: Sums
+    sizes: Float[Array, " dim"]  # The largest diagonal of `sums` since it was last added afresh.
+    latest: Int[Array, ""]
+    theta_bound: Float[Array, ""]
+
+
+class SlidingWindowLinUCB(ForgettingPolicy):
+    """SW-UCB (Cheung, Simchi-Levi and Zhu, 2019): LinUCB on the last τ rounds, with
+
+        alpha = sqrt(ridge)·S + R sqrt(d ln((1 + τL²/ridge)/δ)).
+
+    Args:
+        window: τ. It fixes the size of the state, so each value is compiled apart.
+        delta, ridge, noise_scale, theta_bound: δ, the ridge, R and S, as in OFUL.
+        feature_bound: L, a bound on ‖z‖.
+    """
+
+    window: int = eqx.field(default=200, static=True, converter=lambda x: as_count("window", x))
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> WindowState:
+        d, bound = problem.dim, theta_bound_for(problem, self.theta_bound)
+        rows = jnp.zeros((self.window, d + 1))
+        return WindowState(rows, jnp.zeros((d, d + 1)), jnp.zeros(d), jnp.int32(0), bound)
+
+    def bounds(self, state: WindowState, offer: Offer) -> Bounds:
+        fit = self._fit(self._sums_at(state, offer.round - 1))
+        volume = (1 + self.window * self.feature_bound**2 / self.ridge) / self.delta
+        noise = self.noise_scale * jnp.sqrt(len(fit.theta) * jnp.log(volume))
+        alpha = jnp.sqrt(self.ridge) * state.theta_bound + noise
+        return Bounds(offer.features @ fit.theta, fit.spread(offer.features) * alpha)
+
+    def update(self, state: WindowState, feedback: Feedback) -> WindowState:
+        now, new = feedback.round, _row(feedback)
+        sums = self._sums_at(state, now) + _products(new)
+
+        def overwrite(round: Array, overdue: Array, rows: Array) -> Array:
+            row = jnp.where(round == now, new, jnp.where(overdue, 0, self._row_of(rows, round)))
+            return lax.dynamic_update_index_in_dim(rows, row, round % self.window, 0)
+
+        rows = self._since(state.latest, now, overwrite, state.rows)
+        # Adding and subtracting leaves rounding behind, so once a window the sums start afresh.
+        due = now // self.window != state.latest // self.window
+        sums = lax.cond(
+            any_run(due), lambda: jnp.where(due, rows[:, :-1].T @ rows, sums), lambda: sums
+        )
+        sizes = jnp.maximum(jnp.where(due, 0, state.sizes), _diagonal(sums))
+        return WindowState(rows, sums, sizes, now, state.theta_bound)
+
+    def faults(self, state: WindowState) -> dict[str, Bool[Array, ""]]:
+        return self._blurred(state.sums, state.sizes)
+
+    def _sums_at(self, state: WindowState, now: Int[Array, ""]) -> Sums:
+        """The sums without the rounds that have left the window by the end of round `now`."""
+
+        def drop(round: Array, overdue: Array, sums: Sums) -> Sums:
+            return sums - _products(jnp.where(overdue, self._row_of(state.rows, round), 0))
+
+        return self._since(state.latest, now, drop, state.sums)
+
+    def _since(self, latest: Array, now: Array, visit: Callable[..., Array], carry: Array) -> Array:
+        """Visit the rounds after `latest`, from `now` backwards, and at most a window of them.
+
+        All runs of a tile share the counter, so that reading a row is a plain slice.
+        """
+        return lax.while_loop(
+            lambda loop: any_run(loop[0] > jnp.maximum(latest, now - self.window)),
+            lambda loop: (loop[0] - 1, visit(loop[0], loop[0] > latest, loop[1])),
+            (now, carry),
+        )[1]
+
+    def _row_of(self, rows: Array, round: Array) -> Float[Array, " dim+1"]:
+        return lax.dynamic_index_in_dim(rows, round % self.window, keepdims=False)
+
+
+def _row(feedback: Feedback) -> Float[Array, " dim+1"]:
+    return jnp.append(feedback.features, feedback.reward)
+
+
+def _products(row: Float[Array, " dim+1"]) -> Sums:
+    return jnp.outer(row[:-1], row)
+
+
+def _diagonal(sums: Sums) -> Float[Array, " dim"]:
+    return (sums[:, :-1] * jnp.eye(len(sums))).sum(1)

@@ -1,0 +1,56 @@
+"""Kinds of setting that several policies take: schedules, optimisers and bounds on ‖θ‖."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from onlinrel_jax.core.checks import check_choice, check_number
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.policy import Problem
+
+Schedule = Callable[[Array], ArrayLike]
+Optimizer = str | Callable[..., Any]
+
+_OPTIMIZERS = ("sgd", "adagrad", "adam", "adamw", "rmsprop")
+
+
+def check_schedule(name: str, value: float | Schedule, **limits: float) -> None:
+    if not callable(value):
+        check_number(name, value, **limits)
+
+
+def at_round(value: float | Schedule, round: Int[Array, ""]) -> Float[Array, ""]:
+    # A float, because the square of an int32 round overflows after round 46,340.
+    return jnp.asarray(value(round.astype(float)) if callable(value) else value, float)
+
+
+def check_optimizer(optimizer: Optimizer) -> None:
+    if isinstance(optimizer, str):
+        check_choice("optimizer", optimizer, _OPTIMIZERS)
+    elif not callable(optimizer):
+        raise SettingError(
+            "optimizer must be a name, or a function of the learning rate such as optax.adam, "
+            "and not an optimiser that is already built"
+        )
+
+
+def build_optimizer(optimizer: Optimizer, learning_rate: ArrayLike) -> Any:
+    import optax  # Here, because importing it takes half a second.
+
+    return (getattr(optax, optimizer) if isinstance(optimizer, str) else optimizer)(learning_rate)
+
+
+def check_theta_bound(theta_bound: float | str) -> None:
+    if isinstance(theta_bound, str):
+        check_choice("theta_bound", theta_bound, ["oracle"])
+    else:
+        check_number("theta_bound", theta_bound, at_least=0)
+
+
+def theta_bound_for(problem: Problem, theta_bound: float | str) -> Float[Array, ""]:
+    bound = problem.theta_norm if isinstance(theta_bound, str) else theta_bound
+    if bound is None:
+        raise SettingError("theta_bound is 'oracle', but no theta_norm is known: give a number")
+    return jnp.asarray(bound, float)

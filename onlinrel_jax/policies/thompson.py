@@ -1,0 +1,128 @@
+"""Thompson sampling: play greedily on a draw from the posterior, exact or by Langevin's method."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import repeat
+from onlinrel_jax.core.checks import as_count, check_number
+from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, best_arm
+from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
+from onlinrel_jax.policies.settings import Optimizer, build_optimizer, check_optimizer
+
+
+class LinTS(RidgePolicy):
+    """Linear Thompson sampling (Agrawal and Goyal, 2013).
+
+    With V = ridge·I + Σ z zᵀ and θ̂ = V⁻¹ Σ r z, each round plays the highest θ·z for a new
+
+        θ ~ N(θ̂, scale² V⁻¹).
+
+    An arm's width is the standard deviation of its θ·z.
+
+    Args:
+        scale: for the exact posterior, the standard deviation of the noise.
+        ridge: for the exact posterior, the variance of the noise over that of a component of θ.
+    """
+
+    scale: float = 1.0
+    ridge: float = 1.0
+
+    def __check_init__(self) -> None:
+        check_number("scale", self.scale, at_least=0)
+
+    def radius(self, state: RidgeState, round: Int[Array, ""]) -> float:
+        return self.scale
+
+    def scores(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
+        root, theta, _ = state.fit
+        noise = random.normal(key, theta.shape).astype(float)
+        return offer.features @ (theta + self.scale * (root @ noise))
+
+
+class Chain(NamedTuple):
+    theta: Float[Array, " dim"]
+    noise: Float[Array, " dim"]  # The latest step's, which the next step uses again.
+    optimizer: Any
+
+
+class LangevinState(NamedTuple):
+    gram: Float[Array, "dim dim"]  # V
+    moment: Float[Array, " dim"]  # Σ r z
+    chain: Chain
+    key: PRNGKeyArray  # For rounds that it only observes.
+
+
+class LangevinTS(Policy):
+    """Langevin Thompson sampling (Xu, Zheng, Mazumdar, Azizzadenesheli and Anandkumar, 2022).
+
+    Each round goes on from the last θ with some noisy gradient steps on the loss
+    L = ½‖Zθ − r‖² + ½ ridge ‖θ‖², and plays the highest θ·z. With SGD, step n is
+
+        θ ← θ − η ∇L + scale · sqrt(2η) · (ξₙ₋₁ + ξₙ)/2,    η = learning_rate / Λ,
+
+    where ξ is standard normal and Λ, the largest absolute row sum of V, bounds L's curvature.
+    Averaging two noises (Leimkuhler and Matthews, 2013) is our change: the chain then settles on
+    exactly LinTS's posterior, at any learning rate below 2. It needs about cond(V) steps to
+    forget where it was, so on ill-conditioned problems successive draws are correlated.
+
+    Args:
+        scale, ridge: as in LinTS.
+        steps: the steps in a round.
+        optimizer: the name of an optax optimiser, or a function of the learning rate that builds
+            one. It is given ∇L/Λ. Only with SGD do the draws follow the posterior.
+        learning_rate: with SGD, between 0 and 2.
+    """
+
+    scale: float = 1.0
+    ridge: float = 1.0
+    steps: int = eqx.field(default=20, static=True, converter=lambda x: as_count("steps", x))
+    optimizer: Optimizer = "sgd"
+    learning_rate: float = 1.0
+
+    def __check_init__(self) -> None:
+        check_number("scale", self.scale, at_least=0)
+        check_number("ridge", self.ridge, above=0)
+        check_optimizer(self.optimizer)
+        stable = 2 if self.optimizer == "sgd" else None
+        check_number("learning_rate", self.learning_rate, above=0, below=stable)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> LangevinState:
+        prior_key, observing_key = random.split(key)
+        prior, noise = random.normal(prior_key, (2, problem.dim)).astype(float)
+        theta = self.scale / jnp.sqrt(self.ridge) * prior
+        chain = Chain(theta, noise, build_optimizer(self.optimizer, self.learning_rate).init(theta))
+        gram = self.ridge * jnp.eye(problem.dim)
+        return LangevinState(gram, jnp.zeros(problem.dim), chain, observing_key)
+
+    def select(self, state: LangevinState, offer: Offer, key: PRNGKeyArray) -> Choice:
+        chain_key, tie_key = random.split(key)
+        chain = self._walk(state, chain_key)
+        best = best_arm(offer.features @ chain.theta, offer.available, tie_key)
+        return Choice(best.arm, note=chain, saw_nan=best.saw_nan)
+
+    def note_for(self, state: LangevinState, offer: Offer, arm: Int[Array, ""]) -> Chain:
+        return self._walk(state, random.fold_in(state.key, offer.round))
+
+    def update(self, state: LangevinState, feedback: Feedback) -> LangevinState:
+        z, r = feedback.features, feedback.reward
+        gram, moment = state.gram + jnp.outer(z, z), state.moment + r * z
+        return LangevinState(gram, moment, feedback.note, state.key)
+
+    def _walk(self, state: LangevinState, key: PRNGKeyArray) -> Chain:
+        optimizer = build_optimizer(self.optimizer, self.learning_rate)
+        curvature = jnp.abs(state.gram).sum(1).max()
+        jitter = self.scale * jnp.sqrt(2 * self.learning_rate / curvature)
+        noises = random.normal(key, (self.steps, len(state.moment))).astype(float)
+
+        def step(index: Array, chain: Chain) -> Chain:
+            gradient = (state.gram @ chain.theta - state.moment) / curvature
+            change, memory = optimizer.update(gradient, chain.optimizer, chain.theta)
+            noise = lax.dynamic_index_in_dim(noises, index, keepdims=False)
+            return Chain(chain.theta + change + jitter * (chain.noise + noise) / 2, noise, memory)
+
+        return repeat(self.steps, step, state.chain)
