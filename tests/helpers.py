@@ -4,17 +4,29 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
 import onlinrel_jax as ol
+from onlinrel_jax.engine import keys
+from onlinrel_jax.engine.packing import precision
 
 ROOT = Path(__file__).parent.parent
 
 
 def simulate(*arguments, **settings):
     return ol.simulate(*arguments, progress=False, **settings)
+
+
+def drawn_rounds(environment, instance, seed, horizon):
+    """What the engine draws for one run, as a Round of NumPy arrays [round, ...]."""
+    with precision("float64"):
+        instance_key, run_key = keys.run_keys(keys.root_words(0), instance, seed)
+        problem = environment.init(instance_key)
+        rounds = jax.vmap(lambda t: environment.draw(problem, t, keys.round_keys(run_key, t)[0]))
+        return jax.tree.map(np.asarray, rounds(np.arange(1, horizon + 1)))
 
 
 def run_python(*arguments, check=True, **options):

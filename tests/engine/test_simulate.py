@@ -8,18 +8,8 @@ import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from onlinrel_jax.engine import keys
-from onlinrel_jax.engine.packing import precision
-from tests.helpers import Always, Gap, simulate
+from tests.helpers import Always, Gap, drawn_rounds, simulate
 from tests.reference import learners
-
-
-def drawn_rounds(environment, instance, seed, horizon):
-    with precision("float64"):
-        instance_key, run_key = keys.run_keys(keys.root_words(0), instance, seed)
-        problem = environment.init(instance_key)
-        rounds = jax.vmap(lambda t: environment.draw(problem, t, keys.round_keys(run_key, t)[0]))
-        return jax.tree.map(np.asarray, rounds(np.arange(1, horizon + 1)))
 
 
 @pytest.mark.parametrize(("dim", "arms", "horizon"), [(3, 7, 11), (1, 1, 1), (4, 2, 9), (33, 3, 6)])
@@ -119,7 +109,7 @@ def test_the_last_point_is_the_horizon(record):
 def test_attributes_hold_every_setting():
     attrs = simulate(Always(1), Gap(0.5), 1e1, root_seed=5).attrs
     assert json.loads(attrs["policies"]) == {"Always": {"kind": "Always", "arm": 1}}
-    assert json.loads(attrs["environment"]) == {"kind": "Gap", "gap": 0.5}
+    assert json.loads(attrs["environment"]) == {"kind": "Gap", "gap": 0.5, "delay": 0, "batch": 1}
     expected = {"horizon": 10, "root_seed": 5, "dtype": "float32", "format_version": 1}
     assert expected.items() | {("jax_version", jax.__version__)} <= attrs.items()
 

@@ -1,10 +1,13 @@
 """What every policy must do, the built-in ones and a user's alike."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import onlinrel_jax as ol
+from onlinrel_jax.study.catalog import BUILT_IN
 from tests.helpers import assert_within_errors, simulate
 
 
@@ -21,14 +24,12 @@ class GradientGreedy(ol.IndexPolicy):
         return theta + self.rate * (feedback.reward - feedback.features @ theta) * feedback.features
 
 
-POLICIES = {
-    "OnLinRel": ol.OnLinRel(),
+POLICIES = {kind.__name__: kind() for kind in BUILT_IN[ol.Policy]} | {
     "residual": ol.OnLinRel(residual=True),
-    "LinRel": ol.LinRel(),
-    "SupLinRel": ol.SupLinRel(width_scale=0.1),
-    "SupLinRel by ucb": ol.SupLinRel(width_scale=0.1, explore="ucb"),
-    "LinUCB": ol.LinUCB(),
-    "Uniform": ol.Uniform(),
+    "SupLinRel": ol.SupLinRel(width_scale=0.05),
+    "SupLinRel by ucb": ol.SupLinRel(width_scale=0.05, explore="ucb"),
+    "SupLinUCB": ol.SupLinUCB(width_scale=0.05),
+    "Logistic": ol.Logistic(gamma_scale=100),
     "user's": GradientGreedy(),
 }
 each_policy = pytest.mark.parametrize("label", POLICIES)
@@ -41,13 +42,13 @@ pytestmark = pytest.mark.xdist_group("contract")
 def data():
     generator = np.random.default_rng(0)
     features = 0.6 * generator.normal(size=(HORIZON, ARMS, DIM))
-    means = features @ [0.7, -0.5, 0.3]
+    features[..., -1] = 0.5  # An intercept, so that rewards can lie between 0 and 1.
+    means = np.clip(features @ [0.3, -0.2, 1], 0, 1)
     available = generator.random((HORIZON, ARMS)) < 0.6
     available[np.arange(HORIZON), generator.integers(ARMS, size=HORIZON)] = True
     features[0], available[0] = features[0, 0], [1, 0, 1, 1, 0, 0, 1]  # Four tied arms.
-    return ol.ArrayBandit(
-        features, means + 0.1 * generator.normal(size=means.shape), means, available
-    )
+    rewards = np.clip(means + 0.05 * generator.normal(size=means.shape), 0, 1)
+    return ol.ArrayBandit(features, rewards, means, available)
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +82,37 @@ def test_agent_chooses_as_the_engine_does(label, data, result):
         agent.update(data.rewards[round, arm])
 
 
+@each_policy
+def test_keeps_no_history(label):
+    def size(horizon):
+        problem = ol.Problem(DIM, ARMS, horizon)
+        state = jax.eval_shape(POLICIES[label].init, problem, jax.random.key(0))
+        return sum(x.size for x in jax.tree.leaves(state))
+
+    stages = 2 if label.startswith("Sup") else 1  # There are ⌈ln T⌉ of them.
+    assert size(10**8) <= stages * size(10**4)
+
+
+def test_every_policy_learns_with_all_options_of_the_environment_at_once():
+    environment = ol.LinearBandit(
+        2,
+        4,
+        theta=[(3, 0), (2, 2)],
+        change_after=[200],
+        drift=True,
+        noise="bernoulli",
+        link="logistic",
+        misspecification=0.2,
+        availability=0.7,
+        delay=3,
+        batch=2,
+    )
+    kinds = {kind.__name__: POLICIES[kind.__name__] for kind in BUILT_IN[ol.Policy]}
+    result = simulate(kinds, environment, 300, instances=32)
+    assert (result["regret"].diff("round") >= -1e-5).all()
+    assert (ol.compare(result, baseline="Uniform")["high"] < 0).all()
+
+
 def test_uniform_is_uniform_over_the_available_arms(data, result):
     played = result["arm"].sel(policy="Uniform", round=50).values[:, None] == np.arange(ARMS)
     assert_within_errors(played, data.available[49] / data.available[49].sum())
@@ -99,6 +131,18 @@ def test_uniform_is_uniform_over_the_available_arms(data, result):
         (lambda: ol.LinUCB(alpha=np.inf), "alpha"),
         (lambda: ol.LinUCB(ridge=0), "ridge"),
         (lambda: ol.LinUCB(ridge=True), "ridge"),
+        (lambda: ol.OFUL(delta=1.1), "delta"),
+        (lambda: ol.OFUL(theta_bound="oracel"), "theta_bound.*did you mean 'oracle'"),
+        (lambda: ol.GPUCB(ridge=0), "ridge"),
+        (lambda: ol.EpsilonGreedy(1.5), "epsilon"),
+        (lambda: ol.SquareCB(-1), "gamma_scale"),
+        (lambda: ol.LinTS(-1), "scale"),
+        (lambda: ol.LangevinTS(steps=0), "steps"),
+        (lambda: ol.LangevinTS(learning_rate=2), "learning_rate"),
+        (lambda: ol.Logistic(optimizer="adma"), "did you mean 'adam'"),
+        (lambda: ol.Logistic(optimizer=optax.adam(0.1)), "already built"),
+        (lambda: ol.DiscountedLinUCB(1), "discount"),
+        (lambda: ol.SlidingWindowLinUCB(2.5), "window"),
         (lambda: GradientGreedy(np.nan), "rate"),
     ],
 )

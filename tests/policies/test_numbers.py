@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import onlinrel_jax as ol
+from tests.helpers import Gap
 from tests.reference import learners
 
 
@@ -86,7 +87,9 @@ def last_bounds(policy, rounds, dtype):
     return agent.explain(rounds[0])
 
 
-@pytest.mark.parametrize("policy", [ol.OnLinRel(), ol.LinUCB(), ol.LinRel(), ol.SupLinRel()])
+@pytest.mark.parametrize(
+    "policy", [ol.OnLinRel(), ol.OFUL(), ol.LinUCB(), ol.LinRel(), ol.SupLinRel()]
+)
 @pytest.mark.parametrize("kind", ["unscaled", "duplicate column", "zero column", "zero arm"])
 def test_awkward_features_give_the_float64_bounds_or_an_error_that_names_the_cause(policy, kind):
     rounds = awkward_rounds(kind)
@@ -97,3 +100,28 @@ def test_awkward_features_give_the_float64_bounds_or_an_error_that_names_the_cau
             last_bounds(policy, rounds, "float32")
     else:
         np.testing.assert_allclose(last_bounds(policy, rounds, "float32"), exact, 1e-3, 1e-4)
+
+
+@pytest.mark.parametrize("policy", [ol.DiscountedLinUCB(0.9), ol.SlidingWindowLinUCB(20)])
+def test_forgetting_is_accurate_on_large_features_or_names_the_cause(policy):
+    growing = awkward_rounds("plain") * np.geomspace(1, 1e4, 300)[:, None, None]
+    single, double = (last_bounds(policy, growing, dtype) for dtype in ("float32", "float64"))
+    np.testing.assert_allclose(single, double, 1e-3)
+    with pytest.raises(ol.SimulationError, match="scale them"):
+        last_bounds(policy, awkward_rounds("unscaled"), "float32")
+
+
+def test_a_window_keeps_no_trace_of_what_has_left_it():
+    rounds = awkward_rounds("plain")
+    loud = np.concatenate([20 * rounds[:100], rounds[100:]])
+    loud[0] = rounds[0]  # The query.
+    policy = ol.SlidingWindowLinUCB(7)
+    np.testing.assert_array_equal(*(last_bounds(policy, x, "float32") for x in (rounds, loud)))
+
+
+def test_oful_asks_the_oracle_for_each_instance_and_allows_delta_one():
+    policy = ol.OFUL(delta=1, ridge=4, theta_bound="oracle")
+    agent = ol.Agent(policy, 1, 1, 10, theta_norm=3)
+    assert agent.explain([[1]]).width == pytest.approx(3)
+    with pytest.raises(ol.SettingError, match="theta_bound is 'oracle'"):
+        ol.simulate(policy, Gap(), 10, progress=False)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from mabwiser.mab import MAB, LearningPolicy
 
 import onlinrel_jax as ol
-from tests.reference import learners
-from tests.reference.staged import SupLinRel
+from tests.reference import baselines, learners, staged
 
 HORIZON, DELTA, SCALE = 50, 0.05, 0.7
+FIVE = {"delta": DELTA, "ridge": 2.5, "noise_scale": 0.6, "theta_bound": 1.7, "feature_bound": 3}
 
 
 def pair(name, dim, arms):
@@ -24,10 +24,17 @@ def pair(name, dim, arms):
         "residual": (ol.OnLinRel(DELTA, SCALE, residual=True), onlinrel(True)),
         "LinRel": (ol.LinRel(DELTA, SCALE), learners.LinRel(dim, beta)),
         "LinUCB": (ol.LinUCB(0.6, 2.5), learners.LinUCB(dim, 0.6, 2.5)),
+        "Greedy": (ol.Greedy(2.5), learners.LinUCB(dim, 0, 2.5)),
+        "LinTS": (ol.LinTS(0.6, 2.5), learners.LinUCB(dim, 0.6, 2.5)),
+        "GPUCB": (ol.GPUCB(DELTA, 2.5, 0.6), baselines.GPUCB(dim, arms, DELTA, 2.5, 0.6)),
+        "OFUL": (ol.OFUL(DELTA, 2.5, 0.6, 1.7), baselines.OFUL(dim, DELTA, 2.5, 0.6, 1.7)),
+        "discounted": (ol.DiscountedLinUCB(0.9, **FIVE), baselines.Discounted(dim, 0.9, **FIVE)),
+        "window": (ol.SlidingWindowLinUCB(5, **FIVE), baselines.Window(dim, 5, **FIVE)),
     }[name]
 
 
 NAMES = ["section 2", "figure 1", "residual", "LinRel", "LinUCB"]
+BASELINES = ["Greedy", "LinTS", "GPUCB", "OFUL", "discounted", "window"]
 
 
 def assert_same_bounds(name, rounds, dtype, tolerance, generator):
@@ -42,7 +49,7 @@ def assert_same_bounds(name, rounds, dtype, tolerance, generator):
         reference.update(features[arm], reward)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES + BASELINES)
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-10), ("float32", 2e-4)])
 @pytest.mark.parametrize("size", [0.2, 2.0])
 def test_bounds_match(name, dtype, tolerance, size):
@@ -50,7 +57,7 @@ def test_bounds_match(name, dtype, tolerance, size):
     assert_same_bounds(name, size * generator.normal(size=(50, 7, 3)), dtype, tolerance, generator)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "discounted", "window"])
 @given(
     shape=st.sampled_from([(1, 1), (2, 4), (7, 3)]),
     size=st.floats(0.05, 20),
@@ -88,11 +95,11 @@ def test_figure1_as_printed_holds_only_at_norm_one():
     assert error(2 * history) > 1e3
 
 
-def replay_suplinrel(explore, horizon, size, width_scale, seed):
+def replay_staged(name, explore, horizon, size, width_scale, seed):
     generator, theta = np.random.default_rng(seed), np.array([0.8, -0.5])
-    policy = ol.SupLinRel(DELTA, width_scale, explore=explore)
+    policy = getattr(ol, name)(DELTA, width_scale, explore=explore)
     agent = ol.Agent(policy, 2, 5, horizon, dtype="float64")
-    reference, decisions = SupLinRel(2, 5, horizon, DELTA, width_scale, explore), []
+    reference, decisions = getattr(staged, name)(2, 5, horizon, DELTA, width_scale, explore), []
     for features in size * generator.normal(size=(horizon, 5, 2)):
         decision = reference.decide(features)
         np.testing.assert_allclose(agent.explain(features), decision.bounds, atol=1e-9)
@@ -106,8 +113,9 @@ def replay_suplinrel(explore, horizon, size, width_scale, seed):
 
 
 @pytest.mark.parametrize("explore", ["widest", "ucb"])
-def test_suplinrel_matches_through_elimination_and_the_final_stage(explore):
-    decisions = replay_suplinrel(explore, horizon=400, size=0.7, width_scale=0.08, seed=4)
+@pytest.mark.parametrize("name", ["SupLinRel", "SupLinUCB"])
+def test_stages_match_through_elimination_and_the_final_stage(name, explore):
+    decisions = replay_staged(name, explore, horizon=400, size=0.7, width_scale=0.08, seed=4)
     assert sum(len(decision.survivors) < 5 for decision in decisions) > 100
     assert sum(not decision.learns for decision in decisions) > 20
     assert {decision.stage for decision in decisions if decision.learns} >= {1, 2, 3, 4}
@@ -115,7 +123,7 @@ def test_suplinrel_matches_through_elimination_and_the_final_stage(explore):
 
 @given(st.sampled_from([1, 2, 30]), st.floats(0.1, 3), st.floats(0.01, 1), st.integers(0, 2**32))
 def test_suplinrel_matches_at_any_norm(horizon, size, width_scale, seed):
-    assert len(replay_suplinrel("widest", horizon, size, width_scale, seed)) == horizon
+    assert len(replay_staged("SupLinRel", "widest", horizon, size, width_scale, seed)) == horizon
 
 
 def test_linucb_matches_mabwiser():

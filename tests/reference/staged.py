@@ -1,10 +1,10 @@
-"""SupLinRel with its explicit sets of rounds Ψ(s)."""
+"""SupLinRel and SupLinUCB with their explicit sets of rounds Ψ(s)."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tests.reference.learners import LinRel, beta
+from tests.reference.learners import LinRel, LinUCB, beta
 
 
 class Decision(NamedTuple):
@@ -22,8 +22,11 @@ class SupLinRel:
         self.psi = {s: [] for s in range(1, max(1, int(np.ceil(np.log(horizon)))) + 1)}
         self.history, self.rewards = [], []
 
+    def base(self):
+        return LinRel(self.dim, self.beta)
+
     def learner(self, stage):
-        learner = LinRel(self.dim, self.beta)
+        learner = self.base()
         learner.history = np.array(self.history).reshape(-1, self.dim)[self.psi[stage]]
         learner.rewards = np.array(self.rewards)[self.psi[stage]]
         return learner
@@ -46,6 +49,15 @@ class SupLinRel:
             self.psi[decision.stage].append(len(self.history))
         self.history.append(z)
         self.rewards.append(reward)
+
+
+class SupLinUCB(SupLinRel):
+    def __init__(self, dim, arms, horizon, delta, width_scale, explore):
+        super().__init__(dim, arms, horizon, delta, width_scale, explore)
+        self.alpha = width_scale * np.sqrt(0.5 * np.log(2 * horizon * arms / delta))
+
+    def base(self):
+        return LinUCB(self.dim, self.alpha, ridge=1)
 
 
 def _best(scores, arms):

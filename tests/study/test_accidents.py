@@ -17,7 +17,8 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 
 def study_file(folder, policies, top):
     tables = "".join(f"[policies.{name}]\n" for name in policies)
-    (path := folder / "study.toml").write_text(f"{top}\n[environment]\ndim = 2\narms = 3\n{tables}")
+    environment = '[environment]\ndim = 2\narms = 3\nnoise = "bernoulli"\nlink = "logistic"'
+    (path := folder / "study.toml").write_text(f"{top}\n{environment}\n{tables}")
     return path
 
 
