@@ -26,7 +26,7 @@ class Runs:
             raise SettingError(f"result must be an xarray Dataset, not {type(result).__name__}")
         check_choice("metric", metric, _metrics(result))
         if metric in result:
-            return Runs(_over(result[metric], DIMS))
+            return Runs(_over(result[metric].astype(float, copy=False), DIMS))
         final, mean, sd = (
             _over(result[f"{metric}_{part}"], dims).rename(metric)
             for part, dims in SUMMARY_DIMS.items()
@@ -58,7 +58,8 @@ class Runs:
         mean = units.mean("unit", skipna=False)
         if self.unit_count == 1:
             return mean, mean * np.nan
-        return mean, units.std("unit", ddof=1, skipna=False) / np.sqrt(self.unit_count)
+        with np.errstate(invalid="ignore"):  # A width before any data is infinite.
+            return mean, units.std("unit", ddof=1, skipna=False) / np.sqrt(self.unit_count)
 
     def median(self) -> xr.DataArray:
         return self.curves.median(("instance", "seed"), skipna=False)

@@ -30,7 +30,7 @@ def test_features_follow_their_law(name, component):
     instance, rounds = sample(ol.LinearBandit(3, 4, features=name, theta_scale=2))
     levels = np.array([0.05, 0.3, 0.5, 0.9])
     assert_within_errors(rounds.features[..., None] < component.ppf(levels), levels)
-    assert np.linalg.norm(instance.theta) == pytest.approx(2)
+    assert np.linalg.norm(instance.thetas[0]) == pytest.approx(2)
     np.testing.assert_allclose(rounds.means, rounds.features @ instance.theta, atol=1e-5)
 
 
