@@ -5,6 +5,7 @@ python experiments/benchmarks/policies.py
 
 import argparse
 
+import jax
 import pandas as pd
 
 import onlinrel_jax as ol
@@ -30,6 +31,7 @@ def main() -> None:
         if given.names and kind.__name__ not in given.names:
             continue
         environment = clicks if kind is ol.Logistic else gaussian
+        jax.clear_caches()
         compile_seconds = play(kind, environment)["compile_seconds"]
         # The two take turns, so that a slow spell of the machine falls on both.
         for _ in range(given.repeats):

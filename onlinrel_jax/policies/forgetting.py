@@ -5,7 +5,7 @@ Forgetting has no stable update of rank one, so V is factorised in each round, a
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -137,7 +137,11 @@ class SlidingWindowLinUCB(ForgettingPolicy):
         return WindowState(rows, jnp.zeros((d, d + 1)), jnp.zeros(d), jnp.int32(0), bound)
 
     def bounds(self, state: WindowState, offer: Offer) -> Bounds:
-        fit = self._fit(self._sums_at(state, offer.round - 1))
+        def drop(round: Array, overdue: Array, sums: Sums) -> Sums:
+            return sums - _products(jnp.where(overdue, self._row_of(state.rows, round), 0))
+
+        # Where feedback is late, rounds have left the window since the latest update.
+        fit = self._fit(self._since(state.latest, offer.round - 1, drop, state.sums))
         volume = (1 + self.window * self.feature_bound**2 / self.ridge) / self.delta
         noise = self.noise_scale * jnp.sqrt(len(fit.theta) * jnp.log(volume))
         alpha = jnp.sqrt(self.ridge) * state.theta_bound + noise
@@ -145,13 +149,17 @@ class SlidingWindowLinUCB(ForgettingPolicy):
 
     def update(self, state: WindowState, feedback: Feedback) -> WindowState:
         now, new = feedback.round, _row(feedback)
-        sums = self._sums_at(state, now) + _products(new)
 
-        def overwrite(round: Array, overdue: Array, rows: Array) -> Array:
-            row = jnp.where(round == now, new, jnp.where(overdue, 0, self._row_of(rows, round)))
-            return lax.dynamic_update_index_in_dim(rows, row, round % self.window, 0)
+        def overwrite(round: Array, overdue: Array, kept: tuple) -> tuple[Array, Sums]:
+            rows, sums = kept
+            # With the barrier XLA reads the row before it writes, and need not copy all rows.
+            old = lax.optimization_barrier(self._row_of(rows, round))
+            row = jnp.where(round == now, new, jnp.where(overdue, 0, old))
+            rows = lax.dynamic_update_index_in_dim(rows, row, round % self.window, 0)
+            return rows, sums - _products(jnp.where(overdue, old, 0))
 
-        rows = self._since(state.latest, now, overwrite, state.rows)
+        rows, sums = self._since(state.latest, now, overwrite, (state.rows, state.sums))
+        sums += _products(new)
         # Adding and subtracting leaves rounding behind, so once a window the sums start afresh.
         due = now // self.window != state.latest // self.window
         sums = lax.cond(
@@ -163,15 +171,7 @@ class SlidingWindowLinUCB(ForgettingPolicy):
     def faults(self, state: WindowState) -> dict[str, Bool[Array, ""]]:
         return self._blurred(state.sums, state.sizes)
 
-    def _sums_at(self, state: WindowState, now: Int[Array, ""]) -> Sums:
-        """The sums without the rounds that have left the window by the end of round `now`."""
-
-        def drop(round: Array, overdue: Array, sums: Sums) -> Sums:
-            return sums - _products(jnp.where(overdue, self._row_of(state.rows, round), 0))
-
-        return self._since(state.latest, now, drop, state.sums)
-
-    def _since(self, latest: Array, now: Array, visit: Callable[..., Array], carry: Array) -> Array:
+    def _since(self, latest: Array, now: Array, visit: Callable[..., Any], carry: Any) -> Any:
         """Visit the rounds after `latest`, from `now` backwards, and at most a window of them.
 
         All runs of a tile share the counter, so that reading a row is a plain slice.
