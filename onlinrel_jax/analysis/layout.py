@@ -92,9 +92,9 @@ def finish(figure: "Figure", caption: str, lines: Sequence[Any] = ()) -> "Figure
     return figure
 
 
-def add_legend(ax: "Axes", lines: Sequence[Any]) -> None:
-    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(lines) // 20)}
-    _legend(ax, lines, **(beside if len(lines) > _LONGEST_LEGEND_INSIDE else {}))
+def add_legend(ax: "Axes", lines: Sequence[Any], *, beside: bool = False) -> None:
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(lines) // 20)}
+    _legend(ax, lines, **(place if beside or len(lines) > _LONGEST_LEGEND_INSIDE else {}))
 
 
 def _legend(owner: Any, lines: Sequence[Any], **place: Any) -> Any:

@@ -67,6 +67,6 @@ def warn_of(findings_by_place: Mapping[str, str]) -> None:
             cases[finding["message"]].append((place, finding))
     for message, ((place, first), *others) in cases.items():
         where = f"policy {first['policy']!r}{place and ' at '}{place}"
-        more = f", and {len(others):,} more cases in the result's 'warnings'" if others else ""
+        more = f", and {len(others):,} more in the result's 'warnings'" if others else ""
         runs = f"{first['runs']:,} of {first['of']:,} runs"
         warnings.warn(f"{where}, in {runs}{more}: {message}", PolicyWarning, stacklevel=3)

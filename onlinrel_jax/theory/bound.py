@@ -59,7 +59,8 @@ def plot_bound(
     d and K are the result's, and δ is by default that of its OnLinRel. `c` and `min_norm` are as
     in `regret_bound`, and the other options go to `plot_regret`.
     """
-    ax = plot_regret(result, ax or pyplot_figure(layout="constrained").subplots(), **options)
+    ax = ax or pyplot_figure(figsize=(8, 4.5), layout="constrained").subplots()
+    plot_regret(result, ax, **options)
     delta = _delta_of(result) if delta is None else delta
     dim, arms = (int(result.coords.get(x, result.attrs.get(x))) for x in ("dim", "arms"))
     rounds = ax.lines[-1].get_xdata()
@@ -67,7 +68,7 @@ def plot_bound(
     label = f"Theorem 1, c = {text_of(c)}, δ = {text_of(delta)}"
     ax.plot(rounds, bound, color="0.45", lw=2, label=label)
     ax.set_yscale("log")
-    add_legend(ax, ax.lines)
+    add_legend(ax, ax.lines, beside=True)
     return ax
 
 
