@@ -10,6 +10,7 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import OnLinRelError, PolicyWarning, SettingError, SimulationError
+from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -23,10 +24,13 @@ from onlinrel_jax.core.policy import (
 )
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine.agent import Agent
+from onlinrel_jax.engine.export import export_log
 from onlinrel_jax.engine.grid import grid
 from onlinrel_jax.engine.simulate import simulate
 from onlinrel_jax.environments.array import ArrayBandit
+from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.linear import LinearBandit
+from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.policies.forgetting import DiscountedLinUCB, SlidingWindowLinUCB
 from onlinrel_jax.policies.greedy import EpsilonGreedy, Greedy, SquareCB
 from onlinrel_jax.policies.linrel import LinRel
@@ -50,6 +54,7 @@ __all__ = [
     "ArrayBandit",
     "Bounds",
     "Choice",
+    "ClassificationBandit",
     "DiscountedLinUCB",
     "Environment",
     "EpsilonGreedy",
@@ -61,11 +66,13 @@ __all__ = [
     "LinTS",
     "LinUCB",
     "LinearBandit",
+    "LoggedBandit",
     "Logistic",
     "Offer",
     "OnLinRel",
     "OnLinRelError",
     "OptimisticPolicy",
+    "PerArm",
     "Policy",
     "PolicyWarning",
     "Problem",
@@ -85,6 +92,7 @@ __all__ = [
     "coefficients",
     "compare",
     "estimate_c",
+    "export_log",
     "figure2_policies",
     "grid",
     "load",

@@ -49,17 +49,7 @@ def band_of(runs: Runs, level: float, kind: str) -> xr.Dataset:
             "quantile"
         )
     else:
-        multiple = (
-            student_multiple(level, runs.unit_count)
-            if kind == "pointwise"
-            else xr.apply_ufunc(
-                _simultaneous_multiple,
-                runs.units(),
-                kwargs={"level": level},
-                input_core_dims=[["unit", "round"]],
-                vectorize=True,
-            )
-        )
+        multiple = _multiple(runs, level, kind)
         low, high = mean - error * multiple, mean + error * multiple
     attrs = {"kind": kind, "level": level, "metric": runs.curves.name, "unit": runs.unit}
     return xr.Dataset(
@@ -76,6 +66,20 @@ def check_band(level: float, kind: str) -> None:
 def student_multiple(level: float, units: int, comparisons: int = 1) -> float:
     """Standard errors in a half-width, with Bonferroni's correction for several comparisons."""
     return float(-stdtrit(units - 1, (1 - level) / (2 * comparisons)))
+
+
+def _multiple(runs: Runs, level: float, kind: str) -> float | xr.DataArray:
+    if kind == "pointwise":
+        return student_multiple(level, runs.unit_count)
+    if runs.log_error is not None:  # Resampling runs cannot show how it varies along the curve.
+        return student_multiple(level, runs.unit_count, runs.curves.sizes["round"])
+    return xr.apply_ufunc(
+        _simultaneous_multiple,
+        runs.units(),
+        kwargs={"level": level},
+        input_core_dims=[["unit", "round"]],
+        vectorize=True,
+    )
 
 
 def _simultaneous_multiple(curves: np.ndarray, level: float) -> float:

@@ -14,6 +14,7 @@ from onlinrel_jax.analysis.bands import band
 from onlinrel_jax.analysis.files import PathLike, load, prepare_folder, replacing, save_figure
 from onlinrel_jax.analysis.layout import TooLargeToDraw
 from onlinrel_jax.analysis.plots import regret_figure
+from onlinrel_jax.analysis.runs import main_metric
 from onlinrel_jax.analysis.sweep_plots import (
     plot_differences,
     plot_heatmap,
@@ -35,7 +36,7 @@ def report(
     *,
     level: float = 0.95,
     kind: str = "pointwise",
-    metric: str = "regret",
+    metric: str | None = None,
     baseline: str | None = None,
     heatmap: tuple[str, str] | None = None,
 ) -> list[Path]:
@@ -46,7 +47,7 @@ def report(
     Args:
         folder: where to write.
         result: by default, the folder's result.nc.
-        level, kind, metric: as in `band`.
+        level, kind, metric: as in `band`. The metric is by default regret, or for a log reward.
         baseline: the policy that the others are compared with. By default all pairs are
             compared, or, among more than five policies, each with the first.
         heatmap: the two swept settings of the heat map. By default, the first two.
@@ -54,6 +55,7 @@ def report(
     from matplotlib.figure import Figure  # Here, because importing it takes half a second.
 
     result = load(Path(folder) / "result.nc") if result is None else result
+    metric = metric or main_metric(result)
     shown: dict[str, Any] = {"level": level, "kind": kind, "metric": metric}
     bands = band(result, **shown)
     labels = bands["policy"].values.tolist()
@@ -62,7 +64,7 @@ def report(
     paired: dict[str, Any] = {"level": level, "metric": metric, "baseline": baseline}
 
     tables = {"summary": summary_table(result, **shown)}
-    drawings: dict[str, Callable[[], Figure]] = {"regret": partial(regret_figure, bands, Figure)}
+    drawings: dict[str, Callable[[], Figure]] = {metric: partial(regret_figure, bands, Figure)}
     for axis in swept_dims(result) + policy_axes(result):
         drawings[f"sweep-{axis}"] = partial(plot_sweep, result, axis, figure=Figure, **shown)
     if pair := heatmap or _first_pair(result, tables["summary"]):

@@ -1,13 +1,15 @@
 """Finds the independent units among a result's runs. Every error bar rests on them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import DIMS, SUMMARY_DIMS
+from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, SUMMARY_DIMS
 
 
 @dataclass(frozen=True)
@@ -19,14 +21,20 @@ class Runs:
     """
 
     curves: xr.DataArray  # Over policy, instance, seed, round, and any swept dimensions.
+    # Of a replay: the standard error that all runs share, since they read the same log.
+    log_error: xr.DataArray | None = field(default=None, kw_only=True)
 
     @staticmethod
     def of(result: xr.Dataset, metric: str) -> "Runs":
         if not isinstance(result, xr.Dataset):
             raise SettingError(f"result must be an xarray Dataset, not {type(result).__name__}")
+        if LOG_ERROR in result and "regret" in str(metric):
+            raise SettingError("the replay of a log has no regret: pass the metric 'reward'")
         check_choice("metric", metric, _metrics(result))
         if metric in result:
-            return Runs(_over(result[metric].astype(float, copy=False), DIMS))
+            shared = result.get(LOG_ERROR) if metric == "reward" else None
+            shared = None if shared is None else _over(shared, ("policy", "round"))
+            return Runs(_over(result[metric].astype(float, copy=False), DIMS), log_error=shared)
         final, mean, sd = (
             _over(result[f"{metric}_{part}"], dims).rename(metric)
             for part, dims in SUMMARY_DIMS.items()
@@ -59,20 +67,36 @@ class Runs:
         if self.unit_count == 1:
             return mean, mean * np.nan
         with np.errstate(invalid="ignore"):  # A width before any data is infinite.
-            return mean, units.std("unit", ddof=1, skipna=False) / np.sqrt(self.unit_count)
+            error = units.std("unit", ddof=1, skipna=False) / np.sqrt(self.unit_count)
+        return mean, error if self.log_error is None else (error**2 + self.log_error**2) ** 0.5
 
     def median(self) -> xr.DataArray:
         return self.curves.median(("instance", "seed"), skipna=False)
 
     def at(self, round: int | None) -> "Runs":
-        """The same runs at one recorded round: by default the last, for each horizon its own."""
+        """The same runs at one recorded round: by default the last, for each horizon its own.
+
+        Of a replay, that is the last which all runs reached.
+        """
         if round is not None:
-            return Runs(_at_round(self.curves, round))
-        rounds = self.curves["round"]
-        if "horizon" in self.curves.coords:
-            others = set(self.curves.dims) - {"horizon", "round"}
+            return self._mapped(lambda x: _at_round(x, round))
+        rounds, others = self.curves["round"], set(self.curves.dims) - {"horizon", "round"}
+        if self.log_error is not None:
+            rounds = rounds.where(self.curves.notnull().all(others), 0)
+        elif "horizon" in self.curves.coords:
             rounds = rounds.where(self.curves.notnull().any(others), 0)
-        return Runs(self.curves.isel(round=rounds.argmax("round")))
+        return self._mapped(lambda x: x.isel(round=rounds.argmax("round")))
+
+    def differences(self, first: list[str], second: list[str]) -> "Runs":
+        """Run by run. Two policies may use different rows of a log, so its errors add."""
+        a, b = (self._mapped(partial(_of_policies, labels)) for labels in (first, second))
+        if a.log_error is None or b.log_error is None:
+            return Runs(a.curves - b.curves)
+        return Runs(a.curves - b.curves, log_error=(a.log_error**2 + b.log_error**2) ** 0.5)
+
+    def _mapped(self, change: Callable[[xr.DataArray], xr.DataArray]) -> "Runs":
+        shared = None if self.log_error is None else change(self.log_error)
+        return Runs(change(self.curves), log_error=shared)
 
     def counts(self) -> dict[str, int]:
         instances, seeds = self.curves.sizes["instance"], self.curves.sizes["seed"]
@@ -82,7 +106,8 @@ class Runs:
         runs, instances, seeds = self.counts().values()
         if runs == 1:
             return "1 run"
-        return f"{runs:,} runs ({_counted(instances, 'instance')} × {_counted(seeds, 'seed')})"
+        text = f"{runs:,} runs ({_counted(instances, 'instance')} × {_counted(seeds, 'seed')})"
+        return text if self.log_error is None else f"{text} of one log"
 
 
 @dataclass(frozen=True)
@@ -114,7 +139,7 @@ class Summary(Runs):
 
 
 def _metrics(result: xr.Dataset) -> list[str]:
-    names = [str(name) for name in result.data_vars if name != "arm"]
+    names = [str(name) for name in result.data_vars if name not in ("arm", ACCEPTED, LOG_ERROR)]
     summarised = [name.removesuffix("_final") for name in names if name.endswith("_final")]
     return [x for x in summarised if {f"{x}_mean", f"{x}_sd"} <= set(names)] or names
 
@@ -135,6 +160,14 @@ def _at_round(values: xr.DataArray, round: int) -> xr.DataArray:
     if round not in values["round"].values:
         raise SettingError(f"round {round!r} was not recorded")
     return values.sel(round=round)
+
+
+def _of_policies(labels: list[str], values: xr.DataArray) -> xr.DataArray:
+    return values.sel(policy=labels).drop_vars("policy")
+
+
+def main_metric(result: xr.Dataset) -> str:
+    return "reward" if LOG_ERROR in result else "regret"
 
 
 def _counted(count: int, noun: str) -> str:

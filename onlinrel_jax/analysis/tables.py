@@ -77,10 +77,7 @@ def compare(
     runs = Runs.of(result, metric).at(round)
     finals = runs.all_curves(f"a comparison at round {round}")
     pairs = _pairs([str(label) for label in finals["policy"].values], baseline)
-    first, second = (
-        finals.sel(policy=list(side)).drop_vars("policy") for side in zip(*pairs, strict=True)
-    )
-    difference, error = Runs(first - second).mean_and_error()
+    difference, error = runs.differences(*map(list, zip(*pairs, strict=True))).mean_and_error()
     table = _frame({"difference": difference, "se": error}, finals["round"]).reset_index()
     when = table.pop("round")
     labels = np.array(pairs)[table.pop("policy")]

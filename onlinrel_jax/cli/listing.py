@@ -5,7 +5,7 @@ import inspect
 import json
 import textwrap
 
-from onlinrel_jax.study.catalog import BUILT_IN
+from onlinrel_jax.study.catalog import BUILT_IN, settings_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def run(given: argparse.Namespace) -> None:
             about = inspect.getdoc(kind) or ""
             if given.kind in (None, kind.__name__):
                 about = about if given.kind else about.splitlines()[0]
-                settings = map(_setting, inspect.signature(kind).parameters.values())
+                settings = map(_setting, settings_of(kind, from_file=True).values())
                 print(f"{kind.__name__} ({base.__name__.lower()})")
                 print(textwrap.indent("\n".join([about, *settings]), "    "), end="\n\n")
 

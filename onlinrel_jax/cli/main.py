@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from onlinrel_jax.cli import figure2, listing, report, reproduce, run
+from onlinrel_jax.cli import evaluate, figure2, listing, report, reproduce, run
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.version import __version__
 
 COMMANDS = {
     "figure2": figure2,
     "reproduce": reproduce,
+    "evaluate": evaluate,
     "run": run,
     "report": report,
     "list": listing,

@@ -17,7 +17,7 @@ def add_band_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("figures and tables").add_argument
     add("--band", choices=BANDS, default="pointwise", help="the kind of band" + DEFAULT)
     add("--level", type=float, default=0.95, help="the level of the band" + DEFAULT)
-    add("--metric", choices=METRICS, default="regret", help="what to show" + DEFAULT)
+    add("--metric", choices=METRICS, default="regret", help="what to show (default: regret)")
 
 
 def add_progress_argument(parser: argparse.ArgumentParser) -> None:

@@ -32,12 +32,30 @@ class Component(eqx.Module):
                 object.__setattr__(self, field.name, float(value))
 
 
+class Notes:
+    """JSON data in a static field, for the result's record. No computation may read it.
+
+    All notes are equal, so that two data sets of one shape share a compilation.
+    """
+
+    def __init__(self, content: dict[str, Any]) -> None:
+        self.content = content
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Notes)
+
+    def __hash__(self) -> int:
+        return 0
+
+
 def describe(value: Any) -> Any:
     """A component's settings as JSON data. An array is given by its shape and its hash."""
     if isinstance(value, eqx.Module):
         fields = dataclasses.fields(value)
         settings = {field.name: describe(getattr(value, field.name)) for field in fields}
         return {"kind": type(value).__name__} | settings
+    if isinstance(value, Notes):
+        return describe(value.content)
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         array = np.asarray(value)
         if array.size <= 100:

@@ -1,7 +1,7 @@
 """The protocol of environments."""
 
 import abc
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
@@ -11,12 +11,22 @@ from onlinrel_jax.core.component import Component
 
 
 class Round(eqx.Module):
-    """One round, for all arms. `available=None` offers them all; at least one must be offered."""
+    """One round, for all arms. `available=None` offers them all; at least one must be offered.
+
+    A row of a log gives `accepts`: the choices for which it counts as a round.
+    """
 
     features: Float[Array, "arms dim"]
     means: Float[Array, " arms"]
     rewards: Float[Array, " arms"]
     available: Bool[Array, " arms"] | None = None
+    accepts: Bool[Array, " arms"] | None = None
+
+
+class Log(NamedTuple):
+    rows: int
+    rounds: float  # How many a replay is expected to accept.
+    reward_variance: Any
 
 
 class Environment(Component):
@@ -41,6 +51,10 @@ class Environment(Component):
         """Draw an instance: the pytree, such as θ, that all seeds of one problem share."""
         return None
 
+    def start(self, instance: Any, key: PRNGKeyArray) -> Any:
+        """Add what one seed keeps for all its rounds, such as an order. `draw` gets the outcome."""
+        return instance
+
     @abc.abstractmethod
     def draw(self, instance: Any, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
         """Draw a round. Rounds count from 1, and each has its own key."""
@@ -52,6 +66,14 @@ class Environment(Component):
     def faults(self, drawn: Round) -> dict[str, Bool[Array, ""]]:
         """Messages, each with a flag that stops the simulation. Read in every round."""
         return {}
+
+    def arms_share_features(self) -> bool:
+        """Whether all arms of a round show the same features. Policies then go in `PerArm`."""
+        return False
+
+    def log(self) -> Log | None:
+        """For a log, its size. `draw` is then given the number of a row, and must say `accepts`."""
+        return None
 
     def check_horizon(self, horizon: int) -> None:
         """Raise `SettingError` if this environment cannot supply that many rounds."""

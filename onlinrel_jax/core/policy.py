@@ -36,13 +36,15 @@ class Offer(eqx.Module):
 class Choice(eqx.Module):
     """The arm to play, its probability where known, and a note that comes back in `Feedback`.
 
-    `saw_nan` stops the simulation with an error: an argmax would hide the NaN.
+    `saw_nan` stops the simulation with an error: an argmax would hide the NaN. `score` is the
+    number by which the arm won, where there is one; `PerArm` compares its copies by it.
     """
 
     arm: Int[Array, ""]
     probability: Float[Array, ""] | None = None
     note: Any = None
     saw_nan: ArrayLike = False
+    score: Float[Array, ""] | None = None
 
 
 class Feedback(eqx.Module):
@@ -63,6 +65,7 @@ class Bounds(NamedTuple):
 
 
 Trace = Callable[[Any, Offer, Choice], ArrayLike]
+Rule = Callable[[Bounds, Offer, PRNGKeyArray], Choice]
 Symptom = Callable[[Any, Any, Offer], ArrayLike]
 
 
@@ -84,6 +87,17 @@ class Policy(Component):
     def bounds(self, state: Any, offer: Offer) -> Bounds:
         """What the policy believes of each arm. Optional: `Agent.explain` reads it."""
         raise SettingError(f"{type(self).__name__} has no estimates and widths to explain")
+
+    def has_bounds(self) -> bool:
+        return type(self).bounds is not Policy.bounds
+
+    def rule(self) -> Rule | None:
+        """How it chooses from the bounds of all arms together, if not by a score for each."""
+        return None
+
+    def wrap_learner(self, wrapper: Callable[["Policy"], "Policy"]) -> "Policy":
+        """This policy with `PerArm`'s wrapper around what learns; `self`, if it needs none."""
+        return wrapper(self)
 
     def note_for(self, state: Any, offer: Offer, arm: Int[Array, ""]) -> Any:
         """The note for an arm that somebody else chose. Needed if `select` leaves notes."""
@@ -122,7 +136,7 @@ class IndexPolicy(Policy):
             )
         best = best_arm(scores, offer.available, tie_key)
         # The scores may be random, so the share of a tie need not be the arm's probability.
-        return Choice(best.arm, saw_nan=best.saw_nan)
+        return Choice(best.arm, saw_nan=best.saw_nan, score=best.score)
 
 
 class OptimisticPolicy(IndexPolicy):
@@ -147,6 +161,7 @@ def best_arm(
         arm=jnp.where(tied, draw_lots(key, len(tied)), -1).argmax(),
         probability=1 / tied.sum(),
         saw_nan=(among & jnp.isnan(scores)).any(),
+        score=jnp.where(among, scores, -jnp.inf).max(),
     )
 
 

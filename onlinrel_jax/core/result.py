@@ -9,6 +9,7 @@ METRICS = {
 }
 TRACES = {
     "arm": "the arm played in this round",
+    "probability": "the probability with which it was chosen",
     "estimate": "the played arm's estimate",
     "width": "the played arm's width",
     "covered": "whether every arm's interval held its mean",
@@ -25,3 +26,5 @@ SUMMARY_DIMS = {
 }
 # A policy's swept setting is a coordinate along "policy", with this before its name.
 POLICY_AXIS = "policy_"
+# The replay of a log has these beside "reward", and no regret.
+ACCEPTED, LOG_ERROR = "accepted", "log_error"

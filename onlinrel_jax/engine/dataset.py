@@ -11,6 +11,7 @@ import xarray as xr
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, METRICS, SUMMARY_DIMS, TRACES
 from onlinrel_jax.core.version import __version__
+from onlinrel_jax.engine.replay import summed_up
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.review import RAISED, findings
 
@@ -30,7 +31,7 @@ def to_dataset(
         return xr.Variable(SUMMARY_DIMS[part], arrays[name], attrs)
 
     coords = list(request.policies), request.instances, request.seeds, request.rounds()
-    return xr.Dataset(
+    result = xr.Dataset(
         {name: variable(name) for name in arrays if name != RAISED},
         coords=dict(zip(DIMS, map(np.array, coords), strict=True)),
         attrs={
@@ -49,3 +50,4 @@ def to_dataset(
             "python_version": platform.python_version(),
         },
     )
+    return summed_up(result, request.log) if request.log else result

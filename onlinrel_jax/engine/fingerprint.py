@@ -23,7 +23,7 @@ import jaxlib.version
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from onlinrel_jax.core.component import describe
+from onlinrel_jax.core.component import Notes, describe
 from onlinrel_jax.core.policy import Feedback, Offer, Problem
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine import protocol
@@ -87,12 +87,12 @@ def _is_built_in(value: Any) -> bool:
         settings = (getattr(value, field.name) for field in dataclasses.fields(value))
         ours = type(value).__module__.startswith("onlinrel_jax.")
         return ours and all(map(_is_built_in, settings))
-    return value is None or isinstance(value, str | Real | np.ndarray | np.generic)
+    return value is None or isinstance(value, str | Notes | Real | np.ndarray | np.generic)
 
 
 def _exercise_environment(packed: Packed, round: Array, key: PRNGKeyArray) -> Any:
     environment = packed.unpack()
-    instance = jax.tree.map(jnp.asarray, environment.init(key))
+    instance = protocol.instance(environment, key, key)
     drawn = protocol.draw(environment, instance, round, key)
     return instance, drawn, environment.theta_norm(instance), environment.faults(drawn)
 

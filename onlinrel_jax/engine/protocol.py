@@ -14,6 +14,7 @@ from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem
+from onlinrel_jax.engine import keys
 
 
 def check_kind(name: str, value: Any, kind: type) -> None:
@@ -21,6 +22,12 @@ def check_kind(name: str, value: Any, kind: type) -> None:
         raise SettingError(f"{name} is a class: write {value.__name__}(), with the brackets")
     if not isinstance(value, kind):
         raise SettingError(f"{name} must be an ol.{kind.__name__}, not {type(value).__name__}")
+
+
+def instance(environment: Environment, instance_key: PRNGKeyArray, run_key: PRNGKeyArray) -> Any:
+    """What `draw` is given in all rounds of one run."""
+    drawn = jax.tree.map(jnp.asarray, environment.init(instance_key))
+    return jax.tree.map(jnp.asarray, environment.start(drawn, keys.round_keys(run_key, 0)[0]))
 
 
 def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArray) -> Round:
@@ -41,7 +48,7 @@ def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArra
         jax.lax.optimization_barrier(jnp.asarray(x, float))
         for x in (drawn.features, drawn.means, drawn.rewards)
     )
-    return Round(features, means, rewards, jnp.asarray(available, bool))
+    return Round(features, means, rewards, jnp.asarray(available, bool), drawn.accepts)
 
 
 def init(policy: Policy, problem: Problem, key: PRNGKeyArray) -> Any:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_choice, check_flag
-from onlinrel_jax.core.environment import Environment
+from onlinrel_jax.core.environment import Environment, Log
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.packing import dtype_name
 from onlinrel_jax.engine.protocol import check_kind
+from onlinrel_jax.engine.replay import SUMS
 from onlinrel_jax.engine.traces import traces_of
 
 _LONGEST_FLOAT32_HORIZON = 10**6
@@ -33,6 +35,7 @@ class Request:
     traces: Sequence[str]
     summary: bool
     dtype: str
+    log: Log | None  # The environment's.
 
     @classmethod
     def checked(
@@ -52,12 +55,18 @@ class Request:
         horizon = as_count("horizon", horizon)
         environment.check_horizon(horizon)
         traces = traces if _is_many(traces) else [traces]
-        policies = _labelled(policies)
+        policies, log = _labelled(policies), environment.log()
+        if environment.arms_share_features():
+            policies = {k: x if isinstance(x, PerArm) else PerArm(x) for k, x in policies.items()}
         for trace in traces:
-            check_choice("traces", trace, traces_of(policies.values()))
+            check_choice("traces", trace, traces_of(policies.values(), knows_means=not log))
         check_flag("summary", summary)
         if summary and len(traces):
             raise SettingError("traces cannot be kept with summary, which keeps no run's curve")
+        if summary and log:
+            raise SettingError(
+                "summary cannot be used on a log, whose runs end at different rounds"
+            )
         return cls(
             policies=policies,
             environment=environment,
@@ -73,6 +82,7 @@ class Request:
             traces=list(dict.fromkeys(traces)),
             summary=bool(summary),
             dtype=dtype_name(dtype),
+            log=log,
         )
 
     @property
@@ -92,7 +102,7 @@ class Request:
 
     def curve_dtypes(self) -> dict[str, Any]:
         traced = {name: np.int32 if name == "arm" else self.dtype for name in self.traces}
-        return dict.fromkeys(METRICS, np.float64) | traced
+        return dict.fromkeys(SUMS if self.log else METRICS, np.float64) | traced
 
     def curve_bytes(self, points: int) -> int:
         """The size of one run's curves, for all policies."""

@@ -40,7 +40,9 @@ def review_tile(
 
         def review(packed: Packed, then: Player, now: Player) -> Array:
             symptoms = packed.unpack().warnings().values()
-            return first_raised(applies(then.state, now.state, offer) for applies in symptoms)
+            raised = first_raised(applies(then.state, now.state, offer) for applies in symptoms)
+            ran_out = now.rows_read is not None and now.rows_read >= setup.log_rows
+            return jnp.where(ran_out, 0, raised)
 
         groups = zip(setup.groups, earlier, run.players, strict=True)
         return jnp.concatenate([jax.vmap(review, axis_size=x[0].count)(*x) for x in groups])

@@ -11,6 +11,7 @@ from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine.collector import Collector
 from onlinrel_jax.engine.dataset import to_dataset
 from onlinrel_jax.engine.plan import check_memory
+from onlinrel_jax.engine.replay import warn_if_exhausted
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.review import warn_of
 from onlinrel_jax.engine.simulation import Simulation
@@ -88,6 +89,7 @@ def simulate(
         else:
             arrays = dict(simulation.play(request.instances, request.seeds, bar.update).arrays)
     result = to_dataset(request, arrays, simulation.arms, simulation.dim)
+    warn_if_exhausted(result)
     warn_of({"": result.attrs["warnings"]})
     return result.assign_attrs(simulation.provenance())
 

@@ -38,7 +38,9 @@ class Simulation:
                 for policy in request.policies.values()
             ]
             groups, self._rows = in_groups(self.policies)
-            self._setup = Setup(groups, self.environment, traces)
+            self._setup = Setup(
+                groups, self.environment, traces, request.log.rows if request.log else 0
+            )
             self.plan = make_plan(self._setup, request.horizon, request.runs, tile)
         self.seconds: Counter[str] = Counter()
 

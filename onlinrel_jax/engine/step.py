@@ -12,9 +12,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.environment import Round
-from onlinrel_jax.core.policy import Feedback, Offer, Problem
+from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.result import METRICS
-from onlinrel_jax.engine import delay, keys, protocol, traces
+from onlinrel_jax.engine import delay, keys, protocol, replay, traces
 from onlinrel_jax.engine.packing import Packed
 
 
@@ -24,6 +24,7 @@ class Setup(eqx.Module):
     groups: list[Packed]
     environment: Packed
     traces: tuple[str, ...] = eqx.field(default=(), static=True)
+    log_rows: int = eqx.field(default=0, static=True)  # 0 if the environment is no log.
 
 
 class Player(NamedTuple):
@@ -31,6 +32,7 @@ class Player(NamedTuple):
 
     state: Any
     queue: delay.Queue
+    rows_read: Int[Array, ""] | None = None  # Of a log.
 
 
 class Outcome(NamedTuple):
@@ -61,7 +63,7 @@ class Run(NamedTuple):
 def start(setup: Setup, horizon: int, root: Array, instance_index: Array, seed: Array) -> Run:
     instance_key, run_key = keys.run_keys(root, instance_index, seed)
     environment = setup.environment.unpack()
-    instance = jax.tree.map(jnp.asarray, environment.init(instance_key))
+    instance = protocol.instance(environment, instance_key, run_key)
     arms, dim = arms_and_dim(setup.environment)
     problem = Problem(dim, arms, horizon, environment.theta_norm(instance))
     _, key = keys.round_keys(run_key, 0)
@@ -69,7 +71,8 @@ def start(setup: Setup, horizon: int, root: Array, instance_index: Array, seed: 
     def seat(packed: Packed) -> Player:
         policy = packed.unpack()
         state = protocol.init(policy, problem, key)
-        return Player(state, delay.empty_queue(environment, policy, state, problem, key))
+        queue = delay.empty_queue(environment, policy, state, problem, key)
+        return Player(state, queue, jnp.int32(0) if setup.log_rows else None)
 
     players = [jax.vmap(seat, axis_size=group.count)(group) for group in setup.groups]
     counts = jnp.zeros(sum(group.count for group in setup.groups), jnp.int32)
@@ -110,7 +113,10 @@ def fault_messages(setup: Setup, runs: Run) -> list[list[str]]:
 
 def _play_groups(setup: Setup, run: Run, round: Array) -> list[tuple[Player, Outcome, dict]]:
     """Each group's new players, outcomes and fault flags."""
-    play = partial(_play, setup, *draw_round(setup, run, round))
+    if setup.log_rows:
+        play = partial(_replay, setup, run, round)
+    else:
+        play = partial(_play, setup, *draw_round(setup, run, round))
     return [
         jax.vmap(play, axis_size=group.count)(group, players)
         for group, players in zip(setup.groups, run.players, strict=True)
@@ -123,20 +129,48 @@ def arms_and_dim(environment: Packed) -> tuple[int, int]:
 
 def _some_round(packed: Packed) -> Round:
     environment, key = packed.unpack(), jax.random.key(0, impl="threefry2x32")
-    instance = jax.tree.map(jnp.asarray, environment.init(key))
+    instance = protocol.instance(environment, key, key)
     return protocol.draw(environment, instance, jnp.int32(1), key)
 
 
 def _play(
     setup: Setup, drawn: Round, offer: Offer, key: PRNGKeyArray, packed: Packed, player: Player
 ) -> tuple[Player, Outcome, dict]:
-    environment, policy = setup.environment.unpack(), packed.unpack()
+    policy = packed.unpack()
     choice = protocol.select(policy, player.state, offer, key)
+    return _settle(setup, drawn, offer, policy, player, choice)
+
+
+def _replay(
+    setup: Setup, run: Run, round: Array, packed: Packed, player: Player
+) -> tuple[Player, Outcome, dict]:
+    """Play the next row that accepts the policy's choice. After the last row, all is NaN."""
+
+    def draw_row(row: Array) -> tuple[Round, Offer, PRNGKeyArray]:
+        drawn, offer, key = draw_round(setup, run, row)
+        return drawn, Offer(offer.features, offer.available, round), key
+
+    policy, start = packed.unpack(), jnp.asarray(player.rows_read)
+    row, found, choice = replay.search(draw_row, setup.log_rows, policy, player.state, start)
+    played, outcome, faults = _settle(setup, *draw_row(row)[:2], policy, player, choice)
+    reward = jnp.where(found, outcome.gains[-1], jnp.nan)
+    outcome = Outcome(
+        gains=jnp.stack([reward, reward**2, found]),  # In the order of replay.SUMS.
+        traces={k: jnp.where(found, x, traces.blank(k)) for k, x in outcome.traces.items()},
+        fault=jnp.where(found, outcome.fault, 0),
+    )
+    return played._replace(rows_read=row), outcome, faults
+
+
+def _settle(
+    setup: Setup, drawn: Round, offer: Offer, policy: Policy, player: Player, choice: Choice
+) -> tuple[Player, Outcome, dict]:
+    environment = setup.environment.unpack()
     traced = traces.observe(setup.traces, policy, player.state, offer, choice, drawn.means)
     arm = jnp.asarray(choice.arm, jnp.int32)
     features, mean, reward = (take(x, arm) for x in (drawn.features, drawn.means, drawn.rewards))
     feedback = Feedback(features, arm, reward, offer.round, choice.note)
-    state, queue, own_faults = delay.deliver(environment, policy, *player, feedback)
+    state, queue, own_faults = delay.deliver(environment, policy, *player[:2], feedback)
 
     best = jnp.where(offer.available, drawn.means, -jnp.inf).max()
     gains = jnp.stack([best - mean, best - reward, reward])  # In the order of METRICS.

@@ -17,6 +17,7 @@ from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.engine.plan import STOPS_PER_CALL, Plan
 from onlinrel_jax.engine.program import program_for
+from onlinrel_jax.engine.replay import SUMS
 from onlinrel_jax.engine.review import earlier_round, needs_review
 from onlinrel_jax.engine.step import Run, Setup, Tally, fault_messages
 
@@ -144,7 +145,8 @@ class Job:
     def _store(self, tallies: Tally, members: slice, points: slice) -> None:
         count, size = points.stop - points.start, members.stop - members.start
         total, error, traced = jax.tree.map(lambda x: np.asarray(x)[:count, :size].T, tallies)
-        values = dict(zip(METRICS, total.astype(np.float64) + error, strict=True)) | traced
+        sums = SUMS if self.setup.log_rows else METRICS
+        values = dict(zip(sums, total.astype(np.float64) + error, strict=True)) | traced
         for name, output in self.outputs.items():
             output[self.rows, members, points] = values[name]
 

@@ -12,16 +12,18 @@ from onlinrel_jax.core.policy import Choice, Offer, Policy
 from onlinrel_jax.core.result import DIMS, METRICS
 
 SUMMED = "misses"  # Every other trace holds its latest value.
+_OF_CHOICE = ("arm", "probability")
 _OF_BOUNDS = ("estimate", "width", "covered", "misses")
 
 
-def traces_of(policies: Iterable[Policy]) -> list[str]:
+def traces_of(policies: Iterable[Policy], knows_means: bool) -> list[str]:
     """The names that at least one of these policies has."""
-    names = ["arm"]
+    names = [*_OF_CHOICE]
+    of_bounds = _OF_BOUNDS if knows_means else _OF_BOUNDS[:2]
     for policy in policies:
-        if taken := set(policy.traces()) & {*DIMS, *METRICS, "arm", *_OF_BOUNDS}:
+        if taken := set(policy.traces()) & {*DIMS, *METRICS, *_OF_CHOICE, *_OF_BOUNDS}:
             raise SettingError(f"{type(policy).__name__}.traces cannot use the name {min(taken)!r}")
-        names += [*(_OF_BOUNDS if _has_bounds(policy) else ()), *policy.traces()]
+        names += [*(of_bounds if policy.has_bounds() else ()), *policy.traces()]
     return list(dict.fromkeys(names))
 
 
@@ -36,7 +38,7 @@ def observe(
     """One round's values, from the state that made the choice. NaN where a policy has none."""
     own = policy.traces()
     values = {name: own[name](state, offer, choice) for name in names if name in own}
-    if _has_bounds(policy) and set(names) & set(_OF_BOUNDS):
+    if policy.has_bounds() and set(names) & set(_OF_BOUNDS):
         estimate, width = policy.bounds(state, offer)
         covered = (~offer.available | (jnp.abs(estimate - means) <= width)).all()
         values |= {"estimate": take(estimate, choice.arm), "width": take(width, choice.arm)}
@@ -45,6 +47,8 @@ def observe(
         if jnp.shape(value):
             raise SettingError(f"{type(policy).__name__}'s trace {name!r} must be one number")
     values["arm"] = choice.arm
+    if choice.probability is not None:
+        values["probability"] = choice.probability
     return {name: jnp.asarray(values.get(name, jnp.nan), dtype_of(name)) for name in names}
 
 
@@ -52,5 +56,6 @@ def dtype_of(name: str) -> Any:
     return jnp.int32 if name == "arm" else float
 
 
-def _has_bounds(policy: Policy) -> bool:
-    return type(policy).bounds is not Policy.bounds
+def blank(name: str) -> Any:
+    """The value in a round that was never played."""
+    return -1 if name == "arm" else jnp.nan

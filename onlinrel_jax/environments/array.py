@@ -46,6 +46,9 @@ class ArrayBandit(Environment):
         self.means = None if means is None else as_array("means", means, **axes)
         self.available = None if available is None else as_mask("available", available, **axes)
 
+    def arms_share_features(self) -> bool:
+        return self.features.shape[1] > 1 and bool((self.features == self.features[:, :1]).all())
+
     def check_horizon(self, horizon: int) -> None:
         if horizon > len(self.features):
             raise SettingError(

@@ -1,24 +1,25 @@
 """Rules that explore at random around the greedy arm, and know each arm's probability."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take
-from onlinrel_jax.core.policy import Choice, Offer, draw_lots, tied_for_best
+from onlinrel_jax.core.policy import Bounds, Choice, Offer, draw_lots, tied_for_best
+from onlinrel_jax.policies.settings import Schedule, at_round
 
 
 def epsilon_rule(
-    estimate: Float[Array, " arms"], epsilon: ArrayLike, offer: Offer, key: PRNGKeyArray
+    epsilon: float | Schedule, bounds: Bounds, offer: Offer, key: PRNGKeyArray
 ) -> Choice:
     """A uniform choice with probability ε, and otherwise the greedy arm."""
-    return _propose_or_exploit(estimate, jnp.full_like(estimate, epsilon), offer, key)
+    chance = jnp.full_like(bounds.estimate, at_round(epsilon, offer.round).clip(0, 1))
+    return _propose_or_exploit(bounds.estimate, chance, offer, key)
 
 
-def inverse_gap_rule(
-    estimate: Float[Array, " arms"], gamma_scale: ArrayLike, offer: Offer, key: PRNGKeyArray
-) -> Choice:
+def inverse_gap_rule(gamma_scale: float, bounds: Bounds, offer: Offer, key: PRNGKeyArray) -> Choice:
     """Each other arm with probability 1/(K + γ·gap), and the greedy arm with the rest."""
+    estimate = bounds.estimate
     gamma = gamma_scale * jnp.sqrt(offer.round.astype(float))
     gaps = jnp.where(offer.available, estimate, -jnp.inf).max() - estimate
     arms = offer.available.sum()

@@ -1,12 +1,14 @@
 """Ridge regression with no confidence bounds: greedy, or exploring at random."""
 
+from functools import partial
+
 from jaxtyping import PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.policy import Choice, Offer
+from onlinrel_jax.core.policy import Choice, Offer, Rule
 from onlinrel_jax.policies.exploration import epsilon_rule, inverse_gap_rule
 from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
-from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule
+from onlinrel_jax.policies.settings import Schedule, check_schedule
 
 
 class Greedy(RidgePolicy):
@@ -36,8 +38,10 @@ class EpsilonGreedy(RidgePolicy):
         check_schedule("epsilon", self.epsilon, at_least=0, at_most=1)
 
     def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        epsilon = at_round(self.epsilon, offer.round).clip(0, 1)
-        return epsilon_rule(self.bounds(state, offer).estimate, epsilon, offer, key)
+        return self.rule()(self.bounds(state, offer), offer, key)
+
+    def rule(self) -> Rule:
+        return partial(epsilon_rule, self.epsilon)
 
 
 class SquareCB(RidgePolicy):
@@ -61,4 +65,7 @@ class SquareCB(RidgePolicy):
         check_number("gamma_scale", self.gamma_scale, at_least=0)
 
     def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        return inverse_gap_rule(self.bounds(state, offer).estimate, self.gamma_scale, offer, key)
+        return self.rule()(self.bounds(state, offer), offer, key)
+
+    def rule(self) -> Rule:
+        return partial(inverse_gap_rule, self.gamma_scale)

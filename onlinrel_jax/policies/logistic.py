@@ -1,5 +1,6 @@
 """A policy for clicks: logistic regression, fitted online by optax."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem
+from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, Rule
 from onlinrel_jax.policies.exploration import inverse_gap_rule
 from onlinrel_jax.policies.settings import (
     Optimizer,
@@ -59,7 +60,10 @@ class Logistic(Policy):
         return Bounds(estimate, jnp.zeros_like(estimate))
 
     def select(self, state: LogisticState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        return inverse_gap_rule(self.bounds(state, offer).estimate, self.gamma_scale, offer, key)
+        return self.rule()(self.bounds(state, offer), offer, key)
+
+    def rule(self) -> Rule:
+        return partial(inverse_gap_rule, self.gamma_scale)
 
     def update(self, state: LogisticState, feedback: Feedback) -> LogisticState:
         z, r = feedback.features, feedback.reward

@@ -2,6 +2,7 @@
 
 import abc
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -124,6 +125,9 @@ class StagedPolicy(Policy):
     def faults(self, state: StagedState) -> dict[str, Bool[Array, ""]]:
         return state.faults
 
+    def wrap_learner(self, wrapper: Callable[[Policy], Policy]) -> Policy:
+        return _Wrapped(self, wrapper, explore=self.explore)
+
     def traces(self) -> dict[str, Trace]:
         return {"stage": lambda state, offer, choice: self._descend(state, offer).stage}
 
@@ -152,6 +156,16 @@ class StagedPolicy(Policy):
         return lax.while_loop(
             lambda loop: any_run(~loop[1].decided), deeper, (jnp.int32(1), start)
         )[1]
+
+
+class _Wrapped(StagedPolicy):
+    """Another's staging, which still sees all arms, around learners that are wrapped."""
+
+    staged: StagedPolicy
+    wrapper: Callable[[Policy], Policy]
+
+    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Policy:
+        return self.wrapper(self.staged.learner(horizon, arms))
 
 
 def _at(learners: Any, stage: Array) -> Any:

@@ -103,7 +103,7 @@ class LangevinTS(Policy):
         chain_key, tie_key = random.split(key)
         chain = self._walk(state, chain_key)
         best = best_arm(offer.features @ chain.theta, offer.available, tie_key)
-        return Choice(best.arm, note=chain, saw_nan=best.saw_nan)
+        return Choice(best.arm, note=chain, saw_nan=best.saw_nan, score=best.score)
 
     def note_for(self, state: LangevinState, offer: Offer, arm: Int[Array, ""]) -> Chain:
         return self._walk(state, random.fold_in(state.key, offer.round))

@@ -1,5 +1,7 @@
 """Play at random."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
@@ -8,6 +10,9 @@ from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, b
 
 class Uniform(Policy):
     """Plays each available arm with the same probability, and learns nothing."""
+
+    def wrap_learner(self, wrapper: Any) -> "Uniform":
+        return self
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> None:
         return None

@@ -1,6 +1,7 @@
 """The kinds that a study file can name: the built-in ones, and "module:Name" for a user's own."""
 
 import importlib
+import inspect
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,12 @@ from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.data.encoding import Encoding
 from onlinrel_jax.environments.array import ArrayBandit
+from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.linear import LinearBandit
+from onlinrel_jax.environments.logged import LoggedBandit
+from onlinrel_jax.environments.tables import TableBandit
 from onlinrel_jax.policies.forgetting import DiscountedLinUCB, SlidingWindowLinUCB
 from onlinrel_jax.policies.greedy import EpsilonGreedy, Greedy, SquareCB
 from onlinrel_jax.policies.linrel import LinRel
@@ -40,7 +45,7 @@ BUILT_IN: dict[type, list[type]] = {
         SlidingWindowLinUCB,
         Uniform,
     ],
-    Environment: [LinearBandit, ArrayBandit],
+    Environment: [LinearBandit, ArrayBandit, ClassificationBandit, LoggedBandit],
 }
 
 
@@ -54,6 +59,15 @@ def find_kind(kind: Any, base: type, folder: Path) -> type:
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise SettingError(f"kind must be a subclass of ol.{base.__name__}, not {kind!r}")
     return kind
+
+
+def settings_of(kind: type, from_file: bool) -> dict[str, inspect.Parameter]:
+    """What a kind is built from. One that is made of a table can be read from a file."""
+    if from_file and issubclass(kind, TableBandit):
+        return kind.file_settings()
+    parameters = inspect.signature(kind).parameters
+    named = {name: x for name, x in parameters.items() if x.kind is not x.VAR_KEYWORD}
+    return named | (settings_of(Encoding, False) if issubclass(kind, TableBandit) else {})
 
 
 def find_object(reference: str, folder: Path) -> Any:

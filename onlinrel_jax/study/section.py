@@ -1,7 +1,6 @@
 """Builds a policy or an environment from its table in a study. Errors name the key at fault."""
 
 import contextlib
-import inspect
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,8 @@ import numpy as np
 
 from onlinrel_jax.core.checks import as_count, check_flag, is_number, suggestion
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.study.catalog import find_kind, find_object
+from onlinrel_jax.environments.tables import TableBandit
+from onlinrel_jax.study.catalog import find_kind, find_object, settings_of
 
 RUN_SETTINGS = (
     "horizon",
@@ -63,7 +63,8 @@ class Section:
         given = {**self.table, **swept}
         with at(key_of("kind")):
             kind = find_kind(given.pop("kind", self.default_kind), self.base, self.folder)
-        parameters = inspect.signature(kind).parameters
+        from_file = issubclass(kind, TableBandit) and not _holds_arrays(given)
+        parameters = settings_of(kind, from_file)
         settings = {}
         for name, value in given.items():
             with at(key_of(name)):
@@ -75,7 +76,9 @@ class Section:
             if parameter.default is parameter.empty and name not in settings:
                 raise SettingError(f"{key_of(name)} is missing")
         try:
-            return kind(**settings)
+            if from_file:
+                settings["path"] = self.folder / Path(str(settings["path"])).expanduser()
+            return kind.from_file(**settings) if from_file else kind(**settings)  # type: ignore[attr-defined]
         except SettingError as error:
             # A constructor's message begins with the name of the setting.
             name = str(error).split()[0]
@@ -91,6 +94,12 @@ class Section:
             case {"function": str(reference), **others} if not others:
                 return find_object(reference, self.folder)
         return value
+
+
+def _holds_arrays(settings: Mapping[str, Any]) -> bool:
+    """Whether a table's environment is given its data, and not the path of a file."""
+    arm = settings.get("arm", 0)
+    return "path" not in settings and ("X" in settings or not isinstance(arm, str | int))
 
 
 def _load_array(path: Path) -> np.ndarray:

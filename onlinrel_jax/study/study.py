@@ -19,6 +19,7 @@ from onlinrel_jax.engine.collector import Collector, Coverage
 from onlinrel_jax.engine.dataset import to_dataset
 from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.plan import check_memory, in_units
+from onlinrel_jax.engine.replay import warn_if_exhausted
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.review import warn_of
 from onlinrel_jax.engine.simulate import progress_bar
@@ -126,6 +127,7 @@ class Study:
         result = combine(self._sweep, cells).assign_attrs(attrs, device=", ".join(sorted(devices)))
         save(result, store.out / "result.nc")
         report(store.out, result)
+        warn_if_exhausted(result)
         warn_of(findings_by_cell(self._sweep, result))
         return result
 

@@ -21,8 +21,8 @@ MOST_COMBINATIONS, MOST_POLICIES = 10_000, 1000
 _SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")
 # Names that results and tables already use.
 _TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS} | set(
-    """band correction difference environment family high level low mean median metric runs se
-    series tile unit versus warnings x""".split()  # noqa: SIM905
+    """accepted band correction difference environment family high level log_error low mean median
+    metric runs se series tile unit versus warnings x""".split()  # noqa: SIM905
 )
 
 
@@ -73,14 +73,17 @@ def expand(settings: Mapping[str, Any], folder: Path) -> Sweep:
 
     labelled, coordinates = _policies(policies, own_axes)
     shared = {name: settings[name] for name in RUN_SETTINGS if name in settings}
-    requests = []
+    requests, built = [], {}
     for values in itertools.product(*(axis.values for axis in cell_axes)):
         swept: dict[str, dict] = {"": {}, "environment": {}}
         for axis, value in zip(cell_axes, values, strict=True):
             swept[axis.owner][axis.setting] = value
         if "horizon" not in (run := shared | swept[""]):
             raise SettingError("horizon is missing: add a line such as horizon = 5000 at the top")
-        requests.append(Request.checked(labelled, environment.build(swept["environment"]), **run))
+        # Once for all horizons, since it may read a large file.
+        if (known_as := tuple(map(id, swept["environment"].values()))) not in built:
+            built[known_as] = environment.build(swept["environment"])
+        requests.append(Request.checked(labelled, built[known_as], **run))
     return Sweep(cell_axes, requests, coordinates)
 
 

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from onlinrel_jax.analysis.tables import summarize
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.environment import Environment
-from onlinrel_jax.core.errors import PolicyWarning
+from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine.protocol import check_kind
 from onlinrel_jax.engine.simulate import simulate
@@ -78,6 +78,9 @@ def tune(
     import optax  # Here, because importing it takes half a second.
 
     check_kind("policy", policy, Policy)
+    check_kind("environment", environment, Environment)
+    if environment.log():
+        raise SettingError("environment is a log, which has no regret to lower")
     scales = scales_for(policy, over)
     steps, pairs = as_count("steps", steps), as_count("pairs", pairs, most=500)
     instances = as_count("instances", instances, most=(_FIRST_TUNING_INSTANCE - 2) // steps)

@@ -56,6 +56,8 @@ def estimate_c(
         0.64
     """
     check_kind("policy", policy, Policy)
+    check_kind("environment", environment, Environment)
+    redrawer = Redrawer(environment, root_seed, dtype)
     options = {"instances": instances, "seeds": seeds, "root_seed": root_seed, "dtype": dtype}
     played = simulate(
         policy, environment, horizon, record=horizon, traces=["arm"], progress=progress, **options
@@ -63,10 +65,9 @@ def estimate_c(
     dim, arms = played.attrs["dim"], played["arm"]
     if horizon < dim:
         raise SettingError(f"horizon must be at least dim, {dim}, to hold one block of rounds")
-    redrawer = Redrawer(environment, played.attrs["root_seed"], played.attrs["dtype"])
     norms = [
         [
-            block_norms(redrawer.played_features(instance, seed, own))
+            block_norms(redrawer.rounds(instance, seed, len(own)).features[range(len(own)), own])
             for seed, own in zip(arms["seed"].values, by_seed, strict=True)
         ]
         for instance, by_seed in zip(arms["instance"].values, arms.values[0], strict=True)
@@ -77,7 +78,7 @@ def estimate_c(
     return ConditionEstimate(mean.item(), error.item(), result)
 
 
-def block_norms(features: np.ndarray) -> np.ndarray:
+def block_norms(features: Any) -> np.ndarray:
     """‖P_d ⋯ P_1‖ for each whole block of d rows. A zero row projects nothing away."""
     rounds, dim = features.shape
     features = features[: rounds - rounds % dim].astype(float)

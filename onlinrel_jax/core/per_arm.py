@@ -1,0 +1,169 @@
+"""One model for each arm, for problems in which all arms show the same features."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.policy import (
+    Bounds,
+    Choice,
+    Feedback,
+    Offer,
+    Policy,
+    Problem,
+    Symptom,
+    Trace,
+    best_arm,
+)
+
+
+class PerArm(Policy):
+    """Gives a policy's learner one copy for each arm, at K times the cost of one.
+
+    Each copy sees only its own arm, and learns only when that is played. It is still told the
+    true K and the true round. `simulate` applies this by itself to tables and logs.
+
+    Example:
+        >>> import onlinrel_jax as ol
+        >>> agent = ol.Agent(ol.PerArm(ol.LinUCB()), dim=1, arms=2, horizon=10)
+        >>> agent.observe([[1], [1]], 0, 1.0)
+        >>> print(agent.explain([[1], [1]]).estimate)
+        [0.5 0. ]
+    """
+
+    policy: Policy
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.policy, Policy):
+            raise SettingError(f"policy must be an ol.Policy, such as LinUCB(), not {self.policy}")
+
+    @property
+    def _wrapped(self) -> Policy:
+        return self.policy.wrap_learner(_Copies)
+
+    def wrap_learner(self, wrapper: Any) -> Policy:
+        return self
+
+    def has_bounds(self) -> bool:
+        return self.policy.has_bounds()
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
+        return self._wrapped.init(problem, key)
+
+    def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
+        return self._wrapped.select(state, offer, key)
+
+    def update(self, state: Any, feedback: Feedback) -> Any:
+        return self._wrapped.update(state, feedback)
+
+    def bounds(self, state: Any, offer: Offer) -> Bounds:
+        return self._wrapped.bounds(state, offer)
+
+    def note_for(self, state: Any, offer: Offer, arm: Int[Array, ""]) -> Any:
+        return self._wrapped.note_for(state, offer, arm)
+
+    def faults(self, state: Any) -> dict[str, Bool[Array, ""]]:
+        return self._wrapped.faults(state)
+
+    def traces(self) -> dict[str, Trace]:
+        return self._wrapped.traces()
+
+    def warnings(self) -> dict[str, Symptom]:
+        return self._wrapped.warnings()
+
+
+class _CopiesState(NamedTuple):
+    models: Any  # The learner's state, with a leading axis for the arms.
+    faults: dict[str, Bool[Array, ""]]
+
+
+class _Copies(Policy):
+    learner: Policy
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> _CopiesState:
+        keys = random.split(key, problem.arms)
+        models = jax.vmap(lambda own: self.learner.init(problem, own))(keys)
+        return _CopiesState(models, self.learner.faults(_of_arm(models, 0)))
+
+    def bounds(self, state: _CopiesState, offer: Offer) -> Bounds:
+        each = _for_each_arm(self.learner.bounds, offer, state.models)
+        return Bounds(*(x[:, 0] for x in each))
+
+    def select(self, state: _CopiesState, offer: Offer, key: PRNGKeyArray) -> Choice:
+        if (rule := self.learner.rule()) is not None:
+            return rule(self.bounds(state, offer), offer, key)
+        models_key, tie_key = random.split(key)
+
+        def bid(model: Any, own_key: PRNGKeyArray, alone: Offer) -> tuple[Array, Any]:
+            choice = self.learner.select(model, alone, own_key)
+            if choice.score is None:
+                raise SettingError(
+                    f"{type(self.learner).__name__} cannot be given one model for each arm: make "
+                    "it an IndexPolicy; or, if it tells arms apart by itself, let its "
+                    "wrap_learner return self"
+                )
+            return choice.score, choice.note
+
+        keys = random.split(models_key, len(offer.available))
+        scores, notes = _for_each_arm(bid, offer, state.models, keys)
+        best = best_arm(scores, offer.available, tie_key)
+        return Choice(best.arm, note=_of_arm(notes, best.arm), saw_nan=best.saw_nan)
+
+    def note_for(self, state: _CopiesState, offer: Offer, arm: Int[Array, ""]) -> Any:
+        alone = _alone(take(offer.features, arm), offer)
+        return self.learner.note_for(_of_arm(state.models, arm), alone, jnp.int32(0))
+
+    def update(self, state: _CopiesState, feedback: Feedback) -> _CopiesState:
+        z, arm, reward, round = feedback.features, feedback.arm, feedback.reward, feedback.round
+        own = Feedback(z, jnp.int32(0), reward, round, feedback.note)
+        taught = self.learner.update(_of_arm(state.models, arm), own)
+
+        def put_back(stack: Array, new: Array) -> Array:
+            played = jnp.arange(len(stack)) == arm
+            return jnp.where(played.reshape(-1, *[1] * (stack.ndim - 1)), new, stack)
+
+        models = jax.tree.map(put_back, state.models, taught)
+        return _CopiesState(models, self.learner.faults(taught))
+
+    def faults(self, state: _CopiesState) -> dict[str, Bool[Array, ""]]:
+        return state.faults
+
+    def traces(self) -> dict[str, Trace]:
+        def of_played_arm(trace: Trace) -> Trace:
+            return lambda state, offer, choice: trace(
+                _of_arm(state.models, choice.arm),
+                _alone(take(offer.features, choice.arm), offer),
+                Choice(jnp.int32(0), note=choice.note),
+            )
+
+        return {name: of_played_arm(trace) for name, trace in self.learner.traces().items()}
+
+    def warnings(self) -> dict[str, Symptom]:
+        def in_any_arm(symptom: Symptom) -> Symptom:
+            return lambda then, now, offer: jnp.any(
+                _for_each_arm(symptom, offer, then.models, now.models)
+            )
+
+        return {text: in_any_arm(symptom) for text, symptom in self.learner.warnings().items()}
+
+
+def _alone(features: Array, offer: Offer) -> Offer:
+    return Offer(features[None], jnp.ones(1, bool), offer.round)
+
+
+def _for_each_arm(function: Any, offer: Offer, *stacks: Any) -> Any:
+    """`function(*an arm's share of the stacks, an offer of that arm alone)`."""
+    return jax.vmap(lambda z, *own: function(*own, _alone(z, offer)))(offer.features, *stacks)
+
+
+def _of_arm(stacks: Any, arm: Any) -> Any:
+    def one(stack: Array) -> Array:
+        is_key = jnp.issubdtype(stack.dtype, jax.dtypes.prng_key)
+        return stack[arm] if is_key else take(stack, arm).astype(stack.dtype)
+
+    return jax.tree.map(one, stacks)

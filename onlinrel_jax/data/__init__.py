@@ -1,0 +1,1 @@
+"""Reads users' tables, and turns their columns into features and arms."""

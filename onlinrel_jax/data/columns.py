@@ -1,0 +1,110 @@
+"""Judges single columns: numbers, text or labels. Errors name the column and the row."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onlinrel_jax.core.checks import suggestion
+from onlinrel_jax.core.errors import SettingError
+
+Column = str | int  # A name, or a position.
+
+MOST_FEATURES, MOST_LEVELS = 1000, 500
+_FEW_LEVELS = 20
+_NUMBER_LIKE = r"[-+−($€£\s]*\d[\d.,'’\s]*([eE][-+]?\d+)?[%)€£$\s]*"
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def find_column(table: pd.DataFrame, setting: str, column: Any) -> Any:
+    """The name of a column that is given by name or by position."""
+    count = len(table.columns)
+    if isinstance(column, int | np.integer) and not isinstance(column, bool):
+        if not -count <= column < count:
+            raise SettingError(f"{setting} is {column}, but the columns are 0 to {count - 1}")
+        return table.columns[column]
+    if not (isinstance(column, str) and column in table.columns):
+        names = [name for name in table.columns if isinstance(name, str)][:40]
+        raise SettingError(f"{setting}: there is no column {column!r}: {suggestion(column, names)}")
+    return column
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Without surrounding space. An empty cell and `?` are missing."""
+    text = column.astype("string").str.strip()
+    return text.mask(text.isin(["", "?"]))
+
+
+def as_numbers(column: pd.Series) -> pd.Series | None:
+    """The column as floats, or None if it is text. One that is a bit of both is refused."""
+    if pd.api.types.is_any_real_numeric_dtype(column):
+        numbers = column.astype(float)
+    else:
+        text = as_text(column)
+        known = text.dropna()
+        if len(known) and known.head(10_000).str.fullmatch(_NUMBER_LIKE).mean() < 0.5:
+            return None
+        numbers = pd.to_numeric(text, errors="coerce").astype(float)
+        if (odd := text.notna() & numbers.isna()).any():
+            cell = text[odd].iloc[0]
+            raise SettingError(f"{place(odd)} holds {cell!r} among numbers: {_remedy(odd, cell)}")
+    if (infinite := np.isinf(numbers)).any():
+        raise SettingError(f"{place(infinite)} is infinite")
+    return numbers
+
+
+def _remedy(odd: pd.Series, cell: str) -> str:
+    if "," in cell and pd.Series([cell]).str.fullmatch(_NUMBER_LIKE).all():
+        return "for decimal commas pass decimal=','; remove separators of thousands"
+    if odd.iloc[0] and odd.sum() == 1:
+        return "if that row is a header, pass header; else mend it, or pass na_values"
+    return "mend it, pass it in na_values if it means missing, or list the column in categorical"
+
+
+def required_numbers(column: pd.Series) -> pd.Series:
+    numbers = as_numbers(column)
+    if numbers is None:
+        raise SettingError(f"column {column.name!r} must hold numbers, and holds text")
+    if numbers.isna().any():
+        raise SettingError(f"{place(numbers.isna())} is blank")
+    return numbers
+
+
+def as_levels(column: pd.Series, becomes: str) -> tuple[np.ndarray, list[Any]]:
+    """Each row's level, and the levels in order: as numbers if they all are. Missing is −1."""
+    codes, levels = pd.factorize(as_text(column), sort=True)
+    if len(levels) > min(MOST_LEVELS, max(_FEW_LEVELS, len(column) // 2)):
+        raise SettingError(
+            f"column {column.name!r} has {len(levels):,} different values in {len(column):,} rows, "
+            f"and each would be {becomes}. The limit is {MOST_LEVELS}, and half the rows"
+        )
+    numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
+    if numbers.isna().any() or not np.isfinite(numbers).all():
+        return codes, levels.tolist()
+    merged, values = pd.factorize(numbers, sort=True)  # 1, +1 and 1.0 are one level.
+    whole = [int(x) if x == int(x) else x for x in values.tolist()]
+    return np.append(merged, -1)[codes], whole
+
+
+def as_labels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's arm, and the label of each arm."""
+    codes, labels = as_levels(column, "an arm, so it is no set of classes")
+    if (codes < 0).any():
+        raise SettingError(
+            f"{place(pd.Series(codes < 0, column.index, name=column.name))} is blank"
+        )
+    spellings = pd.Series(labels, dtype="string")
+    if (twins := spellings.str.casefold().duplicated(keep=False) & (spellings.str.len() > 1)).any():
+        raise SettingError(
+            f"column {column.name!r} spells a label in several ways: {spellings[twins].tolist()}"
+        )
+    return codes.astype(np.int32), labels
+
+
+def place(flags: pd.Series) -> str:
+    """Where a column's first flag is."""
+    return f"row {flags.idxmax()}, column {flags.name!r},"

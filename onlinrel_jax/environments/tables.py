@@ -1,0 +1,165 @@
+"""What the environments made from users' tables share: options, shuffling and a description."""
+
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import lax
+from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+
+from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import repeat
+from onlinrel_jax.core.checks import suggestion
+from onlinrel_jax.core.component import Notes
+from onlinrel_jax.core.environment import Environment
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.data.columns import as_list, find_column
+from onlinrel_jax.data.encoding import Encoding
+from onlinrel_jax.data.files import FileFormat
+
+_SWAPS = 32  # A row sits out all of them with a chance of 2⁻³².
+
+
+class TableBandit(Environment):
+    """Each seed meets the rows in an order of its own. All instances are the same table."""
+
+    notes: Notes = eqx.field(static=True)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What was read and what was done to it. A result keeps it in its `environment`."""
+        return self.notes.content
+
+    @classmethod
+    def file_settings(cls) -> dict[str, inspect.Parameter]:
+        """All that `from_file` takes."""
+        takers: list[Any] = [cls.from_file, cls, Encoding, FileFormat]  # type: ignore[attr-defined]
+        settings: dict[str, inspect.Parameter] = {}
+        for taker in takers:
+            for name, each in inspect.signature(taker).parameters.items():
+                from_table = taker is cls and each.kind is not each.KEYWORD_ONLY
+                if not (from_table or each.kind is each.VAR_KEYWORD):
+                    settings.setdefault(name, each)
+        return settings
+
+    def reported(self, remarks: list[str], verbose: bool) -> Self:
+        self.record["remarks"] = [*remarks, *self.record.get("remarks", ())]
+        if verbose:
+            print(self)
+        return self
+
+    def start(self, instance: None, key: PRNGKeyArray) -> UInt32[Array, "2 swaps"]:
+        return random.bits(key, (2, _SWAPS))
+
+    def __repr__(self) -> str:
+        record = self.record
+        labels = ", ".join(map(str, record["arms"][:12])) + ", ..." * (len(record["arms"]) > 12)
+        lines = [
+            f"{type(self).__name__}: {record['rows']:,} rows, {len(record['features']):,} "
+            f"features, {len(record['arms'])} {record['arms_are']} ({labels})",
+            f"steps: {', '.join(record['steps']) or 'none'}",
+            *[f"text columns: {', '.join(record['text_columns'])}"] * bool(record["text_columns"]),
+            *(
+                f"column {name}: {count:,} missing, "
+                + ("made a level" if name in record["text_columns"] else "filled with the mean")
+                for name, count in record["missing_cells"].items()
+            ),
+            *record.get("remarks", ()),
+        ]
+        return "\n  ".join(lines)
+
+
+def shuffled(position: Int[Array, ""], rows: int, words: UInt32[Array, "2 swaps"]) -> Array:
+    """The row at a position of a random order, which is never stored.
+
+    This is the swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). Each step pairs x with
+    pivot − x, and a hash of the pair says whether the two change places.
+    """
+    pivots, salts = (words[0] % rows).astype(jnp.int32), words[1]
+
+    def swap(step: Array, x: Array) -> Array:
+        pivot, salt = (lax.dynamic_index_in_dim(y, step, keepdims=False) for y in (pivots, salts))
+        partner = jnp.where(pivot < x, rows, 0) + (pivot - x)
+        mixed = jnp.maximum(x, partner).astype(jnp.uint32) ^ salt
+        for multiplier in (0x85EBCA6B, 0xC2B2AE35):  # MurmurHash3's finaliser.
+            mixed = (mixed ^ (mixed >> 15)) * np.uint32(multiplier)
+        return jnp.where(mixed >> 31 == 1, partner, x)
+
+    return repeat(_SWAPS, swap, position.astype(jnp.int32))
+
+
+def as_table(name: str, value: Any) -> pd.DataFrame:
+    if not isinstance(value, pd.DataFrame):
+        if np.ndim(value) != 2:
+            raise SettingError(f"{name} must be a DataFrame, or an array [rows, columns]")
+        value = pd.DataFrame(value)
+    if not len(value):
+        raise SettingError(f"{name} has no rows")
+    if value.columns.has_duplicates:
+        raise SettingError(
+            f"{name} has two columns {value.columns[value.columns.duplicated()][0]!r}"
+        )
+    return value
+
+
+def as_column(name: str, value: Any, like: Any) -> pd.Series:
+    """One value for each row of `like`, a table or a column."""
+    if np.ndim(value) != 1 or len(value) != len(like):
+        raise SettingError(f"{name} must have shape [{len(like)}], not {list(np.shape(value))}")
+    column = pd.Series(value)
+    reordered = not column.index.equals(like.index) and set(column.index) == set(like.index)
+    if isinstance(value, pd.Series) and reordered:
+        raise SettingError(f"{name} has the same rows in another order: align them")
+    return column.set_axis(like.index).rename(name if column.name is None else column.name)
+
+
+def feature_table(
+    table: pd.DataFrame, features: Any, drop: Any, outcomes: list[Any], categorical: list[Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns of a file that are features, and remarks on those left out unasked."""
+
+    def found(setting: str, given: Any) -> list[Any]:
+        return [find_column(table, setting, column) for column in as_list(given)]
+
+    unused, remarks = [*outcomes, *found("drop", drop)], []
+    if features is None:
+        has_header = any(isinstance(name, str) for name in table) and "label" not in table.attrs
+        for name in table.columns.difference(unused, sort=False):
+            # A saved index has no name, and in a table sorted by label would give the label away.
+            if not isinstance(name, str) and (has_header or table[name].isna().all()):
+                unused.append(name)
+                remarks.append(f"left out column {name}, which has no name")
+    elif leaks := set(found("features", features)) & set(outcomes):
+        raise SettingError(f"column {leaks.pop()!r} is an outcome, and cannot be a feature")
+    names = table.columns if features is None else found("features", features)
+    chosen = table[[name for name in names if name not in unused]]
+    codes = [name for name in found("categorical", categorical) if name in chosen]
+    return chosen.astype(dict.fromkeys(codes, "category")), remarks
+
+
+def split_options(options: Mapping[str, Any], kind: Any, known: Any) -> tuple[Any, dict[str, Any]]:
+    """A `kind` made of the options that are its fields, and the other options."""
+    for name in options:
+        if name not in known:
+            raise SettingError(f"there is no option {name!r}: {suggestion(name, known)}")
+    own = {field.name for field in dataclasses.fields(kind)}
+    others = {name: x for name, x in options.items() if name not in own}
+    return kind(**{name: x for name, x in options.items() if name in own}), others
+
+
+def encoding_of(options: Mapping[str, Any]) -> Encoding:
+    return split_options(options, Encoding, inspect.signature(Encoding).parameters)[0]
+
+
+@contextlib.contextmanager
+def in_file(path: Any) -> Iterator[None]:
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError(f"{path}: {error}") from error
