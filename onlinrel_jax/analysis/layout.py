@@ -107,7 +107,8 @@ def _legend(owner: Any, lines: Sequence[Any], **place: Any) -> Any:
 
 def spans_decades(values: Any) -> bool:
     """Whether a linear axis would hide the smaller values."""
-    return bool(0 < 20 * np.nanmin(values) < np.nanmax(values))
+    known = np.asarray(values)[np.isfinite(values)]
+    return bool(known.size and 0 < 20 * known.min() < known.max())
 
 
 def metric_name(metric: str) -> str:

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+from typing import Any
 
 from onlinrel_jax.analysis.bands import BANDS
 from onlinrel_jax.core.result import METRICS
@@ -13,11 +14,11 @@ def number(text: str) -> int | float:
     return int(text) if text.lstrip("-").isdecimal() else float(text)
 
 
-def add_band_arguments(parser: argparse.ArgumentParser) -> None:
+def add_band_arguments(parser: argparse.ArgumentParser, metrics: Any = METRICS) -> None:
     add = parser.add_argument_group("figures and tables").add_argument
     add("--band", choices=BANDS, default="pointwise", help="the kind of band" + DEFAULT)
     add("--level", type=float, default=0.95, help="the level of the band" + DEFAULT)
-    add("--metric", choices=METRICS, default="regret", help="what to show (default: regret)")
+    add("--metric", choices=metrics, default="regret", help="what to show (default: regret)")
 
 
 def add_progress_argument(parser: argparse.ArgumentParser) -> None:

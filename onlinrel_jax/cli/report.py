@@ -7,12 +7,12 @@ from typing import Any
 import xarray as xr
 
 from onlinrel_jax.analysis.files import load
+from onlinrel_jax.analysis.layout import metric_name
 from onlinrel_jax.analysis.report import report
 from onlinrel_jax.analysis.runs import Runs, main_metric
 from onlinrel_jax.analysis.tables import summarize
 from onlinrel_jax.cli.options import add_band_arguments
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import METRICS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folder", metavar="DIR", type=Path, help="the folder that holds result.nc")
     add("--baseline", metavar="LABEL", help="the policy that the others are compared with")
     add("--heatmap", nargs=2, metavar=("X", "Y"), help="the heat map's two swept settings")
-    add_band_arguments(parser)
+    add_band_arguments(parser, metrics=None)  # Any that the result holds.
     parser.set_defaults(metric=None)
 
 
@@ -50,5 +50,5 @@ def final_values(result: xr.Dataset, **shown: Any) -> str:
     when = (
         f"round {table['round'].iloc[0]:,}" if table["round"].nunique() == 1 else "the last round"
     )
-    title = f"{METRICS[metric].capitalize()} at {when}"
+    title = f"{metric_name(metric)} at {when}"
     return f"{title}\n{numbers}\nlow, high: {kind}; {Runs.of(result, metric)}"

@@ -109,7 +109,9 @@ def _read_delimited(
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise SettingError(f"the header holds {repeated[0]!r} twice")
     skipped = how.skip_rows + above + has_header
-    by_place: dict[Any, Column] = dict(enumerate(names)) | {i - len(names): x for i, x in enumerate(names)}
+    by_place: dict[Any, Column] = dict(enumerate(names)) | {
+        i - len(names): x for i, x in enumerate(names)
+    }
     with _opened(path, how) as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `columns` judges mixed ones.
         warnings.simplefilter("error", pd.errors.ParserWarning)  # It would cut rows short.

@@ -61,7 +61,7 @@ def make_plan(setup: Setup, horizon: int, runs: int, tile: int | None = None) ->
         raise SettingError(
             f"a tile of {tile:,} run(s) with dim={dim:,} and arms={arms:,} needs "
             f"{in_units(tile * run_bytes)}, and {in_units(room)} is free for it: "
-            "lower dim, arms, tile or the number of policies"
+            "lower dim, arms, tile, the number of policies, or a window, delay or batch"
         )
     workers = workers[: -(-runs // tile)]
     return Plan(workers, tile, runs_last, tile * run_bytes * len(workers) if on_cpu else 0)

@@ -81,7 +81,8 @@ def choice_faults(choice: Choice, offer: Offer) -> dict[str, Bool[Array, ""]]:
     """What can be wrong with a choice. JAX would clamp an arm out of range, and say nothing."""
     arms = len(offer.available)
     faults = OrderedDict()  # JAX would sort a plain dict, and the first message that applies wins.
-    faults["its scores hold NaN"] = jnp.asarray(choice.saw_nan)
+    hint = "features may be too large for the dtype, or a schedule negative or infinite"
+    faults[f"its scores hold NaN: {hint}"] = jnp.asarray(choice.saw_nan)
     offered = take(offer.available, choice.arm)
     faults[f"it chose an arm that is unavailable, or outside 0 to {arms - 1}"] = ~offered
     return faults

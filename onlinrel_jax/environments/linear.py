@@ -143,7 +143,7 @@ class LinearBandit(Environment):
         return Round(features, means, self._draw_rewards(means, noise_key), self._draw_offer(key))
 
     def theta_norm(self, instance: LinearInstance) -> Float[Array, ""]:
-        """The largest that ‖θ‖ ever is."""
+        """The largest ‖θ‖ of any period, whether or not the horizon reaches it."""
         return jnp.linalg.norm(instance.thetas, axis=1).max()
 
     def faults(self, drawn: Round) -> dict[str, Bool[Array, ""]]:

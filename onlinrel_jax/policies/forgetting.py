@@ -41,11 +41,9 @@ class ForgettingPolicy(OptimisticPolicy):
         return LeastSquares.from_gram(sums[:, :-1] + self.ridge * jnp.eye(len(sums)), sums[:, -1])
 
     def _blurred(self, sums: Sums, sizes: Float[Array, " dim"]) -> dict[str, Bool[Array, ""]]:
-        """Whether rounding, in sums whose diagonal reached `sizes`, can move the fit by 1%."""
-        errors = 100 * jnp.finfo(sums.dtype).eps * sizes
         blurred = lax.cond(
-            any_run(errors.max() > self.ridge),  # V⁻¹ is at most 1/ridge.
-            lambda: ~(errors * (self._fit(sums).root ** 2).sum(1) <= 1).all(),
+            any_run(_rounding(sizes).max() > self.ridge),  # V⁻¹ is at most 1/ridge.
+            lambda: _is_blurred(self._fit(sums), sizes),
             lambda: jnp.bool(False),
         )
         return {TOO_LARGE: blurred}
@@ -142,10 +140,13 @@ class SlidingWindowLinUCB(ForgettingPolicy):
 
         # Where feedback is late, rounds have left the window since the latest update.
         fit = self._fit(self._since(state.latest, offer.round - 1, drop, state.sums))
+        # `faults` has not seen these sums, and what is left of them may be mostly rounding.
+        blurred = _is_blurred(fit, state.sizes)
         volume = (1 + self.window * self.feature_bound**2 / self.ridge) / self.delta
         noise = self.noise_scale * jnp.sqrt(len(fit.theta) * jnp.log(volume))
         alpha = jnp.sqrt(self.ridge) * state.theta_bound + noise
-        return Bounds(offer.features @ fit.theta, fit.spread(offer.features) * alpha)
+        width = fit.spread(offer.features) * jnp.where(blurred, jnp.nan, alpha)
+        return Bounds(offer.features @ fit.theta, width)
 
     def update(self, state: WindowState, feedback: Feedback) -> WindowState:
         now, new = feedback.round, _row(feedback)
@@ -184,6 +185,15 @@ class SlidingWindowLinUCB(ForgettingPolicy):
 
     def _row_of(self, rows: Array, round: Array) -> Float[Array, " dim+1"]:
         return lax.dynamic_index_in_dim(rows, round % self.window, keepdims=False)
+
+
+def _is_blurred(fit: LeastSquares, sizes: Float[Array, " dim"]) -> Bool[Array, ""]:
+    """Whether rounding, in sums whose diagonal reached `sizes`, can move the fit by 1%."""
+    return ~(_rounding(sizes) * (fit.root**2).sum(1) <= 1).all()
+
+
+def _rounding(sizes: Float[Array, " dim"]) -> Float[Array, " dim"]:
+    return 100 * jnp.finfo(sizes.dtype).eps * sizes
 
 
 def _row(feedback: Feedback) -> Float[Array, " dim+1"]:

@@ -22,8 +22,12 @@ def check_schedule(name: str, value: float | Schedule, **limits: float) -> None:
 
 
 def at_round(value: float | Schedule, round: Int[Array, ""]) -> Float[Array, ""]:
+    """A schedule that turns negative or infinite gives NaN, which stops the simulation."""
+    if not callable(value):
+        return jnp.asarray(value, float)
     # A float, because the square of an int32 round overflows after round 46,340.
-    return jnp.asarray(value(round.astype(float)) if callable(value) else value, float)
+    now = jnp.asarray(value(round.astype(float)), float)
+    return jnp.where((now >= 0) & (now < jnp.inf), now, jnp.nan)
 
 
 def check_optimizer(optimizer: Optimizer) -> None:

@@ -5,14 +5,20 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
-from onlinrel_jax.core.batching import repeat
+from onlinrel_jax.core.batching import any_run, repeat, where
 from onlinrel_jax.core.checks import as_count, check_number
-from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, best_arm
+from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Symptom, best_arm
+from onlinrel_jax.policies.least_squares import LeastSquares
 from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
 from onlinrel_jax.policies.settings import Optimizer, build_optimizer, check_optimizer
+
+_LAGS = (
+    "LangevinTS's draws lie far from the posterior, since its steps are too few for so "
+    "ill-conditioned a problem: standardise the features, raise steps, or use LinTS"
+)
 
 
 class LinTS(RidgePolicy):
@@ -48,13 +54,15 @@ class Chain(NamedTuple):
     theta: Float[Array, " dim"]
     noise: Float[Array, " dim"]  # The latest step's, which the next step uses again.
     optimizer: Any
+    updates: Int[Array, ""]  # How many the state had had when these steps were taken.
 
 
 class LangevinState(NamedTuple):
     gram: Float[Array, "dim dim"]  # V
     moment: Float[Array, " dim"]  # Σ r z
     chain: Chain
-    key: PRNGKeyArray  # For rounds that it only observes.
+    updates: Int[Array, ""]
+    key: PRNGKeyArray  # For steps outside `select`.
 
 
 class LangevinTS(Policy):
@@ -68,7 +76,7 @@ class LangevinTS(Policy):
     where ξ is standard normal and Λ, the largest absolute row sum of V, bounds L's curvature.
     Averaging two noises (Leimkuhler and Matthews, 2013) is our change: the chain then settles on
     exactly LinTS's posterior, at any learning rate below 2. It needs about cond(V) steps to
-    forget where it was, so on ill-conditioned problems successive draws are correlated.
+    forget where it was, so on ill-conditioned problems it lags, and warns if by much.
 
     Args:
         scale, ridge: as in LinTS.
@@ -92,12 +100,13 @@ class LangevinTS(Policy):
         check_number("learning_rate", self.learning_rate, above=0, below=stable)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> LangevinState:
-        prior_key, observing_key = random.split(key)
+        prior_key, own_key = random.split(key)
         prior, noise = random.normal(prior_key, (2, problem.dim)).astype(float)
         theta = self.scale / jnp.sqrt(self.ridge) * prior
-        chain = Chain(theta, noise, build_optimizer(self.optimizer, self.learning_rate).init(theta))
-        gram = self.ridge * jnp.eye(problem.dim)
-        return LangevinState(gram, jnp.zeros(problem.dim), chain, observing_key)
+        memory = build_optimizer(self.optimizer, self.learning_rate).init(theta)
+        gram, none = self.ridge * jnp.eye(problem.dim), jnp.int32(0)
+        chain = Chain(theta, noise, memory, none)
+        return LangevinState(gram, jnp.zeros(problem.dim), chain, none, own_key)
 
     def select(self, state: LangevinState, offer: Offer, key: PRNGKeyArray) -> Choice:
         chain_key, tie_key = random.split(key)
@@ -106,12 +115,30 @@ class LangevinTS(Policy):
         return Choice(best.arm, note=chain, saw_nan=best.saw_nan, score=best.score)
 
     def note_for(self, state: LangevinState, offer: Offer, arm: Int[Array, ""]) -> Chain:
-        return self._walk(state, random.fold_in(state.key, offer.round))
+        return state.chain._replace(updates=jnp.int32(-1))
 
     def update(self, state: LangevinState, feedback: Feedback) -> LangevinState:
+        # Going on from a note that comes late would undo the steps taken since it was made.
+        stale = feedback.note.updates != state.updates
+        key = random.fold_in(state.key, feedback.round)
+        chain = lax.cond(
+            any_run(stale),
+            lambda: where(stale, self._walk(state, key), feedback.note),
+            lambda: feedback.note,
+        )
         z, r = feedback.features, feedback.reward
         gram, moment = state.gram + jnp.outer(z, z), state.moment + r * z
-        return LangevinState(gram, moment, feedback.note, state.key)
+        return LangevinState(gram, moment, chain, state.updates + 1, state.key)
+
+    def warnings(self) -> dict[str, Symptom]:
+        return {_LAGS: self._lags} if self.optimizer == "sgd" else {}
+
+    def _lags(self, earlier: LangevinState, last: LangevinState, offer: Offer) -> Bool[Array, ""]:
+        """For a draw from the posterior, ‖θ − θ̂‖² under V is scale² times a χ² of d degrees."""
+        theta = self._walk(last, random.fold_in(last.key, 0)).theta
+        error = theta - LeastSquares.from_gram(last.gram, last.moment).theta
+        likely = error @ last.gram @ error <= self.scale**2 * (3 * len(theta) + 25)
+        return ~likely & (self.scale > 0) & (last.updates >= 100)
 
     def _walk(self, state: LangevinState, key: PRNGKeyArray) -> Chain:
         optimizer = build_optimizer(self.optimizer, self.learning_rate)
@@ -123,6 +150,7 @@ class LangevinTS(Policy):
             gradient = (state.gram @ chain.theta - state.moment) / curvature
             change, memory = optimizer.update(gradient, chain.optimizer, chain.theta)
             noise = lax.dynamic_index_in_dim(noises, index, keepdims=False)
-            return Chain(chain.theta + change + jitter * (chain.noise + noise) / 2, noise, memory)
+            theta = chain.theta + change + jitter * (chain.noise + noise) / 2
+            return Chain(theta, noise, memory, state.updates)
 
         return repeat(self.steps, step, state.chain)

@@ -59,10 +59,15 @@ def plot_bound(
     d and K are the result's, and δ is by default that of its OnLinRel. `c` and `min_norm` are as
     in `regret_bound`, and the other options go to `plot_regret`.
     """
+    if "regret" not in options.get("metric", "regret"):
+        raise SettingError("metric must be a regret, since that is what the theorem bounds")
+    sizes = [result.coords.get(name, result.attrs.get(name)) for name in ("dim", "arms")]
+    if any(size is None for size in sizes):
+        raise SettingError("result has lost its dim or arms: select from it without drop=True")
     ax = ax or pyplot_figure(figsize=(8, 4.5), layout="constrained").subplots()
     plot_regret(result, ax, **options)
     delta = _delta_of(result) if delta is None else delta
-    dim, arms = (int(result.coords.get(x, result.attrs.get(x))) for x in ("dim", "arms"))
+    dim, arms = np.array(sizes).tolist()
     rounds = ax.lines[-1].get_xdata()
     bound = regret_bound(rounds, dim=dim, arms=arms, c=c, delta=delta, min_norm=min_norm)
     label = f"Theorem 1, c = {text_of(c)}, δ = {text_of(delta)}"

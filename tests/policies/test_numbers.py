@@ -119,6 +119,13 @@ def test_a_window_keeps_no_trace_of_what_has_left_it():
     np.testing.assert_array_equal(*(last_bounds(policy, x, "float32") for x in (rounds, loud)))
 
 
+def test_a_window_that_a_delay_empties_does_not_fit_its_own_rounding():
+    features = 100 * awkward_rounds("plain")
+    environment = ol.ArrayBandit(features, features[..., 0], delay=60)
+    with pytest.raises(ol.SimulationError, match="too large"):
+        ol.simulate(ol.SlidingWindowLinUCB(50), environment, 300, progress=False)
+
+
 def test_oful_asks_the_oracle_for_each_instance_and_allows_delta_one():
     policy = ol.OFUL(delta=1, ridge=4, theta_bound="oracle")
     agent = ol.Agent(policy, 1, 1, 10, theta_norm=3)

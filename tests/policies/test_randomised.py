@@ -83,6 +83,27 @@ def test_langevin_has_the_regret_of_lints_and_learns_with_adam():
     assert adam.mean() < 2 * exact.mean()
 
 
+def test_langevin_keeps_up_with_lints_under_batches():
+    environment = ol.LinearBandit(20, features="positive", batch=100)
+    policies = [ol.LinTS(0.32), ol.LangevinTS(0.32)]
+    result = simulate(policies, environment, 1000, instances=64, record=1)
+    exact, langevin = result["regret"].values[:, :, 0, 0]
+    assert_within_errors(langevin - exact, 0)
+
+
+def test_langevin_warns_when_it_lags():
+    def unscaled(key):
+        return ol.random.normal(key, (10, 3)) + np.array([3000, 2000, 1])
+
+    with pytest.warns(ol.PolicyWarning, match="standardise the features"):
+        simulate(ol.LangevinTS(0.32), ol.LinearBandit(features=unscaled), 300, instances=16)
+
+
+def test_a_schedule_that_turns_negative_stops_the_run():
+    with pytest.raises(ol.SimulationError, match=r"round 6: .*schedule negative"):
+        simulate(ol.EpsilonGreedy(lambda t: 5.5 - t), Gap(), 10)
+
+
 def test_logistic_takes_the_gradient_of_the_log_loss():
     policy = ol.Logistic(optimizer=optax.sgd, learning_rate=lambda t: 1 / t)
     agent, theta = ol.Agent(policy, 3, 2, 50, dtype="float64"), np.zeros(3)
