@@ -24,7 +24,7 @@ def drawn_rounds(environment, instance, seed, horizon):
     """What the engine draws for one run, as a Round of NumPy arrays [round, ...]."""
     with precision("float64"):
         instance_key, run_key = keys.run_keys(keys.root_words(0), instance, seed)
-        problem = environment.init(instance_key)
+        problem = environment.start(environment.init(instance_key), keys.round_keys(run_key, 0)[0])
         rounds = jax.vmap(lambda t: environment.draw(problem, t, keys.round_keys(run_key, t)[0]))
         return jax.tree.map(np.asarray, rounds(np.arange(1, horizon + 1)))
 

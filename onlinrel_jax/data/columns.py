@@ -66,7 +66,7 @@ def _remedy(odd: pd.Series, cell: str) -> str:
 
 
 def required_numbers(column: pd.Series) -> pd.Series:
-    numbers = as_numbers(column)
+    numbers = column.astype(float) if column.dtype == bool else as_numbers(column)
     if numbers is None:
         raise SettingError(f"column {column.name!r} must hold numbers, and holds text")
     if numbers.isna().any():
