@@ -11,7 +11,7 @@ import xarray as xr
 
 import onlinrel_jax as ol
 from onlinrel_jax.engine import keys
-from onlinrel_jax.engine.packing import precision
+from onlinrel_jax.engine.packing import pack, precision
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,6 +23,7 @@ def simulate(*arguments, **settings):
 def drawn_rounds(environment, instance, seed, horizon):
     """What the engine draws for one run, as a Round of NumPy arrays [round, ...]."""
     with precision("float64"):
+        environment = jax.device_put(pack(environment, "float64")).unpack()
         instance_key, run_key = keys.run_keys(keys.root_words(0), instance, seed)
         problem = environment.start(environment.init(instance_key), keys.round_keys(run_key, 0)[0])
         rounds = jax.vmap(lambda t: environment.draw(problem, t, keys.round_keys(run_key, t)[0]))

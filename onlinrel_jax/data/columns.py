@@ -83,7 +83,8 @@ def as_levels(column: pd.Series, becomes: str) -> tuple[np.ndarray, list[Any]]:
             f"and each would be {becomes}. The limit is {MOST_LEVELS}, and half the rows"
         )
     numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
-    if numbers.isna().any() or not np.isfinite(numbers).all():
+    is_code = levels.str.match(r"0\d").any()  # Such as a postcode.
+    if is_code or numbers.isna().any() or not np.isfinite(numbers).all():
         return codes, levels.tolist()
     merged, values = pd.factorize(numbers, sort=True)  # 1, +1 and 1.0 are one level.
     whole = [int(x) if x == int(x) else x for x in values.tolist()]

@@ -72,8 +72,8 @@ def test_what_is_left_out_or_filled_is_stated(read, capsys):
 
 
 def test_codes_stay_as_they_are_written(read):
-    table = read("zip,flag,kind\n01,t,0\n2,f,1\n01,t,1\n", categorical=["zip"], intercept=False)
-    assert table.record["features"] == ["zip=1", "zip=2", "flag=f", "flag=t"]
+    table = read("zip,flag,kind\n01,t,0\n1,f,1\n01,t,1\n", categorical=["zip"], intercept=False)
+    assert table.record["features"] == ["zip=01", "zip=1", "flag=f", "flag=t"]
 
 
 def test_libsvm(read):

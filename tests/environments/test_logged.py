@@ -76,15 +76,15 @@ def test_replays_of_simulated_logs_cover_the_true_value_of_a_learner():
     def world(rows):
         x = generator.choice([-1.0, 1.0], rows)
         means = 0.5 + np.outer(x, [0.3, -0.1, 0])
-        return x, means, 1.0 * (generator.random((rows, 3)) < means)
+        return x, 1.0 * (generator.random((rows, 3)) < means)
 
     def online():
-        x, means, rewards = world(60)
+        x, rewards = world(60)
         features = np.repeat(np.stack([x, x**0], 1)[:, None], 3, axis=1)
         return simulate(ol.LinUCB(), ol.ArrayBandit(features, rewards), 60, seeds=4, record=1)
 
     def replayed():
-        x, _, rewards = world(500)
+        x, rewards = world(500)
         chances = np.where(x[:, None] > 0, [0.2, 0.2, 0.6], [0.5, 0.3, 0.2])
         arm = (generator.random((500, 1)) > chances.cumsum(1)).sum(1)
         taken = np.arange(500), arm
