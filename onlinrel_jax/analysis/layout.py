@@ -111,6 +111,12 @@ def spans_decades(values: Any) -> bool:
     return bool(known.size and 0 < 20 * known.min() < known.max())
 
 
+def round_name(table: Any) -> str:
+    """The round of a table's rows. Swept horizons each have their own."""
+    rounds = table["round"].unique()
+    return f"round {rounds[0]:,}" if len(rounds) == 1 else "the last round"
+
+
 def metric_name(metric: str) -> str:
     return (METRICS | TRACES).get(metric, metric).capitalize()
 

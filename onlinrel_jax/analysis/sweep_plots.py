@@ -8,7 +8,7 @@ import xarray as xr
 
 from onlinrel_jax.analysis import layout
 from onlinrel_jax.analysis.bands import BANDS
-from onlinrel_jax.analysis.layout import NewFigure, pyplot_figure, text_of, title_of
+from onlinrel_jax.analysis.layout import NewFigure, pyplot_figure, round_name, text_of, title_of
 from onlinrel_jax.analysis.runs import Runs
 from onlinrel_jax.analysis.tables import compare, summarize
 from onlinrel_jax.core.checks import check_choice
@@ -65,7 +65,9 @@ def plot_sweep(
             ax.set_xticks([], minor=True)
         ax.set(xlabel=over.removeprefix(POLICY_AXIS), ylabel=layout.metric_name(metric))
     bars = f"Bars: {100 * level:g}% {BANDS[kind]}" if table["runs"].max() > 1 else "No band"
-    return layout.finish(drawn, f"At the last round. {bars}; {Runs.of(result, metric)}.", lines)
+    return layout.finish(
+        drawn, f"At {round_name(table)}. {bars}; {Runs.of(result, metric)}.", lines
+    )
 
 
 def plot_heatmap(
@@ -82,7 +84,7 @@ def plot_heatmap(
     for ax, cell in zip(list(drawn.axes), groups, strict=True):
         grid = cell.pivot(index=y, columns=x, values="mean")
         _draw_heatmap(ax, grid.reindex(index=_values(cell[y]), columns=_values(cell[x])))
-    caption = f"Mean {layout.metric_name(metric).lower()} at the last round, with no band; "
+    caption = f"Mean {layout.metric_name(metric).lower()} at {round_name(table)}, with no band; "
     return layout.finish(
         drawn, f"{caption}{Runs.of(result, metric)}. Each panel has its own scale."
     )
@@ -113,7 +115,7 @@ def plot_differences(
         f"Bars: {100 * level:g}% paired Student intervals, corrected for {len(table)} comparisons"
     )
     bars = bars if table["runs"].max() > 1 else "No band"
-    return layout.finish(drawn, f"At the last round. {bars}; {Runs.of(result, metric)}.")
+    return layout.finish(drawn, f"At {round_name(table)}. {bars}; {Runs.of(result, metric)}.")
 
 
 def swept_dims(result: xr.Dataset) -> list[str]:

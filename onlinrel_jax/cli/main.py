@@ -1,6 +1,7 @@
 """The entry point: parses the command line, and turns errors into one line and an exit status."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(
             commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every console can show a θ.
     try:
         arguments = parser.parse_args(argv)
         with warnings.catch_warnings():

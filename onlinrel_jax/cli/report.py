@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from onlinrel_jax.analysis.files import load
-from onlinrel_jax.analysis.layout import metric_name
+from onlinrel_jax.analysis.layout import metric_name, round_name
 from onlinrel_jax.analysis.report import report
 from onlinrel_jax.analysis.runs import Runs, main_metric
 from onlinrel_jax.analysis.tables import summarize
@@ -47,8 +47,5 @@ def final_values(result: xr.Dataset, **shown: Any) -> str:
         float_format="{:9.2f}".format, na_rep="-", max_rows=80
     )
     kind = "no band" if band == "none" else f"{100 * level:g}% {band} band"
-    when = (
-        f"round {table['round'].iloc[0]:,}" if table["round"].nunique() == 1 else "the last round"
-    )
-    title = f"{metric_name(metric)} at {when}"
+    title = f"{metric_name(metric)} at {round_name(table)}"
     return f"{title}\n{numbers}\nlow, high: {kind}; {Runs.of(result, metric)}"

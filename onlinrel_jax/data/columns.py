@@ -1,5 +1,6 @@
 """Judges single columns: numbers, text or labels. Errors name the column and the row."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -76,7 +77,11 @@ def required_numbers(column: pd.Series) -> pd.Series:
 
 def as_levels(column: pd.Series, becomes: str) -> tuple[np.ndarray, list[Any]]:
     """Each row's level, and the levels in order: as numbers if they all are. Missing is −1."""
-    codes, levels = pd.factorize(as_text(column), sort=True)
+    codes, written = pd.factorize(as_text(column))
+    # Values that look the same are the same, whatever their accents and spaces are made of.
+    tidied = [" ".join(unicodedata.normalize("NFC", text).split()) for text in written]
+    merged, levels = pd.factorize(pd.Index(tidied, "string"), sort=True)
+    codes = np.append(merged, -1)[codes]
     if len(levels) > min(MOST_LEVELS, max(_FEW_LEVELS, len(column) // 2)):
         raise SettingError(
             f"column {column.name!r} has {len(levels):,} different values in {len(column):,} rows, "
@@ -99,7 +104,8 @@ def as_labels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
             f"{place(pd.Series(codes < 0, column.index, name=column.name))} is blank"
         )
     spellings = pd.Series(labels, dtype="string")
-    if (twins := spellings.str.casefold().duplicated(keep=False) & (spellings.str.len() > 1)).any():
+    plain = spellings.str.normalize("NFKC").str.casefold().str.removesuffix(".")
+    if (twins := plain.duplicated(keep=False) & (spellings.str.len() > 1)).any():
         raise SettingError(
             f"column {column.name!r} spells a label in several ways: {spellings[twins].tolist()}"
         )

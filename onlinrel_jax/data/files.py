@@ -58,8 +58,7 @@ def read_table(
     path = Path(path).expanduser()
     try:
         if how.format == "parquet" or (not how.format and path.suffix in (".parquet", ".pq")):
-            table = pd.read_parquet(path)
-            return table.set_axis(range(1, len(table) + 1)), []
+            return _read_parquet(path)
         with _opened(path, how) as file:
             head = list(itertools.islice(file, how.skip_rows, how.skip_rows + _HEAD_LINES))
         if how.format == "libsvm" or (not how.format and _looks_like_libsvm(head)):
@@ -80,6 +79,17 @@ def read_table(
 def _opened(path: Path, how: FileFormat) -> IO[str]:
     opener: Any = gzip.open if path.suffix == ".gz" else open
     return opener(path, "rt", encoding=how.encoding)
+
+
+def _read_parquet(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    import pyarrow.parquet  # Here, because it is an extra.
+
+    # Arrow's own allocator would keep twice the table's size after it is freed.
+    table = pyarrow.parquet.read_table(path).to_pandas(pyarrow.system_memory_pool())
+    pyarrow.default_memory_pool().release_unused()
+    remarks = [f"left out the index {name!r}" for name in table.index.names if name is not None]
+    table.index = range(1, len(table) + 1)
+    return table, remarks
 
 
 def _looks_like_libsvm(head: list[str]) -> bool:

@@ -30,8 +30,9 @@ def test_every_flag_reaches_the_result(tmp_path):
     result = ol.load(out / "result.nc")
     assert dict(result.sizes) == {"policy": 3, "instance": 3, "seed": 2, "round": 10}
     assert [result.attrs[name] for name in ("horizon", "root_seed", "dtype")] == [100, 9, "float64"]
-    environment = ["LinearBandit", 3, 4, "cube", "positive", 2, True, "student", 0.1, 4]
-    assert list(json.loads(result.attrs["environment"]).values()) == environment
+    flagged = {"dim": 3, "arms": 4, "features": "cube", "fixed_arms": True, "theta": "positive"}
+    flagged |= {"theta_scale": 2, "noise": "student", "noise_df": 4, "noise_sd": 0.1}
+    assert flagged.items() <= json.loads(result.attrs["environment"]).items()
     shared = {"delta": 0.2, "width_scale": 0.5}
     assert json.loads(result.attrs["policies"]) == {
         "LinRel": {"kind": "LinRel", **shared},

@@ -108,3 +108,20 @@ def test_libsvm(read):
 def test_a_file_that_is_ambiguous_is_refused_with_the_cause(read, content, options, message):
     with pytest.raises(ol.SettingError, match=f"table.csv: .*{message}"):
         read(content, **options)
+
+
+def test_values_that_look_the_same_are_one_value(read):
+    table = read("town,kind\nSão Paulo,né\nSão\u00a0Paulo,ne\u0301\nSa\u0303o  Paulo,other\n")
+    assert table.classes == ["né", "other"]
+    assert table.record["features"] == ["town=São Paulo", "intercept"]
+
+
+@pytest.mark.parametrize("twin", ["YES", "yes.", "ｙｅｓ"])
+def test_a_label_in_two_spellings_is_refused(read, twin):
+    with pytest.raises(ol.SettingError, match="spells a label in several ways"):
+        read(CLEAN + f"1,red,{twin}\n")
+
+
+def test_a_parquet_index_is_not_left_out_in_silence(read, capsys):
+    read(FRAME.set_index("size").to_parquet(), name="table.parquet")
+    assert "left out the index 'size'" in capsys.readouterr().out

@@ -89,7 +89,7 @@ def test_nan_in_one_run_of_eight_is_named():
         return jnp.array([1, jnp.where(key == unlucky_key, jnp.nan, 0)])
 
     policies = {"a": ol.LinUCB(), "bad": Scoring(nan_for_that_key), "c": ol.LinUCB()}
-    expected = "^policy 'bad', instance 9, seed 2, round 5: its scores hold NaN$"
+    expected = "^policy 'bad', instance 9, seed 2, round 5: its scores hold NaN: "
     with pytest.raises(ol.SimulationError, match=expected):
         simulate(policies, Gap(), 10, instances=[3, 9], seeds=4, tile=4)
 

@@ -4,7 +4,7 @@ import pytest
 import onlinrel_jax as ol
 from tests.helpers import Always, simulate
 
-FEATURES = np.ones((3, 2, 4))
+FEATURES = np.arange(24).reshape(3, 2, 4)
 REWARDS = np.array([[1, 2], [5, 3], [0, 4]])
 
 

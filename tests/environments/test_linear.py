@@ -31,7 +31,7 @@ def test_features_follow_their_law(name, component):
     levels = np.array([0.05, 0.3, 0.5, 0.9])
     assert_within_errors(rounds.features[..., None] < component.ppf(levels), levels)
     assert np.linalg.norm(instance.thetas[0]) == pytest.approx(2)
-    np.testing.assert_allclose(rounds.means, rounds.features @ instance.theta, atol=1e-5)
+    np.testing.assert_allclose(rounds.means, rounds.features @ instance.thetas[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(
