@@ -11,6 +11,7 @@ from functools import partial
 
 import batched_numpy
 import jax
+import mabwiser_loop
 import numpy as np
 import pandas as pd
 import textbook
@@ -24,6 +25,7 @@ class Contender:
 
     name: str
     play: Callable[[], np.ndarray]
+    times: int = 1  # A program that plays one run after another plays one, and its time is scaled.
     wall: list[float] = field(default_factory=list)
     cpu: list[float] = field(default_factory=list)
     compile: float = 0.0
@@ -41,8 +43,8 @@ class Contender:
     def time(self) -> None:
         wall, cpu = time.perf_counter(), time.process_time()
         self.play()
-        self.wall.append(time.perf_counter() - wall)
-        self.cpu.append(time.process_time() - cpu)
+        self.wall.append(self.times * (time.perf_counter() - wall))
+        self.cpu.append(self.times * (time.process_time() - cpu))
 
 
 def pairs(dim: int, arms: int, horizon: int, runs: int) -> dict[str, tuple[Contender, Contender]]:
@@ -62,6 +64,10 @@ def pairs(dim: int, arms: int, horizon: int, runs: int) -> dict[str, tuple[Conte
         "linucb": (
             ours(linucb),
             Contender("NumPy", lambda: batched_numpy.final_regret(dim, arms, horizon, runs)[None]),
+        ),
+        "mabwiser": (
+            ours(linucb),
+            Contender("mabwiser", lambda: mabwiser_loop.final_regret(dim, arms, horizon), runs),
         ),
         "grid": (
             ours(linucb, "one alpha"),
@@ -95,11 +101,12 @@ def race(first: Contender, second: Contender, repeats: int) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", nargs="*", help="figure2, onlinrel, linucb or grid; default: all")
+    parser.add_argument("work", nargs="*", help="figure2, onlinrel, linucb, mabwiser or grid")
     for name, default in {"dim": 5, "arms": 10, "horizon": 5000, "runs": 1024}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
+    jax.config.update("jax_platforms", "cpu")
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}; {vars(given)}")
     contests = pairs(given.dim, given.arms, given.horizon, given.runs)
     for work in given.work or contests:
