@@ -5,7 +5,7 @@ import re
 
 from onlinrel_jax.analysis.files import prepare_folder, save
 from onlinrel_jax.analysis.report import report
-from onlinrel_jax.cli.options import DEFAULT, add_progress_argument, number
+from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
 from onlinrel_jax.cli.report import final_values
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine.simulate import simulate
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--horizon", type=number, help="the rounds (default: the rows, up to 5,000)")
     add("--seeds", type=number, default=32, help="orders of the rows" + DEFAULT)
     add("--root-seed", type=number, default=0, help="changes every draw" + DEFAULT)
-    add_progress_argument(parser)
+    add_engine_arguments(parser)
 
     # These go to `from_file` under their own names, and only if they are given.
     add = parser.add_argument_group("the table", argument_default=argparse.SUPPRESS).add_argument
@@ -74,7 +74,7 @@ def run(given: argparse.Namespace) -> None:
         Uniform(),
     ]
     runs = {"seeds": given.seeds, "root_seed": given.root_seed}
-    result = simulate(policies, table, horizon, progress=given.progress, **runs)
+    result = simulate(policies, table, horizon, **engine_options(given), **runs)
     print(f"\nRegret is the number of mistakes in {horizon:,.0f} rounds. No policy is tuned.")
     print(final_values(result))
     if out:

@@ -9,7 +9,13 @@ from onlinrel_jax.analysis.bands import band, check_band
 from onlinrel_jax.analysis.files import prepare_folder, save, save_figure
 from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.analysis.tables import summarize
-from onlinrel_jax.cli.options import DEFAULT, add_band_arguments, add_progress_argument, number
+from onlinrel_jax.cli.options import (
+    DEFAULT,
+    add_band_arguments,
+    add_engine_arguments,
+    engine_options,
+    number,
+)
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.engine.simulate import simulate
 from onlinrel_jax.environments.distributions import NOISES, VECTORS
@@ -22,7 +28,7 @@ _FLAGS = {"noise": "--noise, --noise-variance, --noise-sd", "width_scale": "--wi
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", default="out", help="where to write" + DEFAULT)
-    add_progress_argument(parser)
+    add_engine_arguments(parser)
 
     add = parser.add_argument_group("given by the paper").add_argument
     add("--dim", type=number, default=5, help="d, the length of the features" + DEFAULT)
@@ -81,7 +87,7 @@ def run(given: argparse.Namespace) -> None:
         root_seed=given.root_seed,
         record=given.record,
         dtype=given.dtype,
-        progress=given.progress,
+        **engine_options(given),
     )
 
     shown = {"level": given.level, "kind": given.band, "metric": given.metric}

@@ -8,6 +8,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import jax
+import platformdirs
+
 from onlinrel_jax.cli import evaluate, figure2, listing, report, reproduce, run
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.version import __version__
@@ -42,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every console can show a θ.
     try:
         arguments = parser.parse_args(argv)
+        _keep_compilations()
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             COMMANDS[arguments.command].run(arguments)
@@ -52,6 +56,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("onlinrel: interrupted", file=sys.stderr, flush=True)
         os._exit(130)  # A normal exit would wait for a compilation, which cannot be interrupted.
     return 0
+
+
+def _keep_compilations() -> None:
+    """Only the command does this: a library should leave JAX's settings to its caller."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("onlinrel-jax"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

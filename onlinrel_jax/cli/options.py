@@ -5,6 +5,7 @@ from typing import Any
 
 from onlinrel_jax.analysis.bands import BANDS
 from onlinrel_jax.core.result import METRICS
+from onlinrel_jax.engine.devices import DEVICES
 
 DEFAULT = " (default: %(default)s)"
 
@@ -21,7 +22,11 @@ def add_band_arguments(parser: argparse.ArgumentParser, metrics: Any = METRICS) 
     add("--metric", choices=metrics, default="regret", help="what to show (default: regret)")
 
 
-def add_progress_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--no-progress", dest="progress", action="store_false", help="hide the progress bar"
-    )
+def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", choices=DEVICES, help="where to simulate (default: the GPUs, if any)")
+    add("--no-progress", dest="progress", action="store_false", help="hide the progress bar")
+
+
+def engine_options(given: argparse.Namespace) -> dict[str, Any]:
+    return {"device": given.device, "progress": given.progress}

@@ -7,7 +7,7 @@ from onlinrel_jax.analysis.bands import band
 from onlinrel_jax.analysis.files import prepare_folder, save, save_figure
 from onlinrel_jax.analysis.plots import regret_figure
 from onlinrel_jax.analysis.table_files import save_table
-from onlinrel_jax.cli.options import DEFAULT, add_progress_argument, number
+from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
 from onlinrel_jax.study.reproductions import REPRODUCTIONS
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", help="also write the result, the table and the figure here")
     add("--instances", type=number, help="runs (default: 5,000 for russo-van-roy, 512 for russac)")
     add("--root-seed", type=number, default=0, help="changes every draw" + DEFAULT)
-    add_progress_argument(parser)
+    add_engine_arguments(parser)
 
 
 def run(given: argparse.Namespace) -> None:
@@ -26,7 +26,7 @@ def run(given: argparse.Namespace) -> None:
     paper = REPRODUCTIONS[given.name]()
     out = None if given.out is None else prepare_folder(given.out)
     instances = paper.instances if given.instances is None else given.instances
-    result = paper.run(instances=instances, root_seed=given.root_seed, progress=given.progress)
+    result = paper.run(instances=instances, root_seed=given.root_seed, **engine_options(given))
     table = paper.table(result)
     print(f"{paper.source}\nMean regret at round {paper.horizon}, with standard errors\n")
     print(table.rename_axis(None).to_string(float_format="{:.1f}".format, na_rep="-"), end="\n\n")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from onlinrel_jax.cli.options import DEFAULT, add_progress_argument
+from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options
 from onlinrel_jax.cli.report import final_values
 from onlinrel_jax.study.study import Study
 
@@ -13,15 +13,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", default="out", help="where to write" + DEFAULT)
     add("--dry-run", action="store_true", help="only show the runs, memory and disk needed")
     add("--scheduler", metavar="ADDRESS", help="simulate on this Dask scheduler's workers")
-    add_progress_argument(parser)
+    add_engine_arguments(parser)
 
 
 def run(given: argparse.Namespace) -> None:
     study = Study.from_file(given.study)
     if given.dry_run:
-        print(study.cost(given.out))
+        print(study.cost(given.out, device=None if given.scheduler else given.device))
         return
-    result = study.run(given.out, client=given.scheduler, progress=given.progress)
+    result = study.run(given.out, client=given.scheduler, **engine_options(given))
     attrs = result.attrs
     print(final_values(result))
     print(f"\nSimulated {attrs['new_runs']:,} new runs")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 import math
 from typing import Any
 
@@ -30,6 +31,28 @@ class Component(eqx.Module):
             if "float" in str(field.type):
                 # alpha=1 and alpha=1.0 are one setting, and share one compilation.
                 object.__setattr__(self, field.name, float(value))
+
+    def __repr__(self) -> str:
+        """The call that makes it, without the options that are off."""
+        parameters = inspect.signature(type(self)).parameters
+        shown = [
+            f"{name}={_brief(getattr(self, name))}"
+            for name, parameter in parameters.items()
+            if hasattr(self, name) and not _is_off(name, getattr(self, name), parameter.default)
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _is_off(name: str, value: Any, default: Any) -> bool:
+    if isinstance(value, np.ndarray | jax.Array):
+        return value.size == 0
+    return value is None or (value == default and (not default or name == "batch"))
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return repr(value.tolist()) if value.size <= 12 else f"<array {list(value.shape)}>"
+    return getattr(value, "__name__", None) or repr(value)
 
 
 class Notes:

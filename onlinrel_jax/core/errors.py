@@ -1,5 +1,8 @@
 """The errors and warnings that this package raises on purpose."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class OnLinRelError(Exception):
     """The base of them all. The message is one line, and says what to change."""
@@ -15,3 +18,12 @@ class SimulationError(OnLinRelError, RuntimeError):
 
 class PolicyWarning(UserWarning):
     """The numbers are right, but a policy was run where its assumptions fail."""
+
+
+@contextlib.contextmanager
+def at(place: object) -> Iterator[None]:
+    """Put a file or a key before the message of a `SettingError`."""
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError(f"{place}: {error}") from error

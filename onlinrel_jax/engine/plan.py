@@ -1,16 +1,15 @@
 """Decides how runs are cut into tiles and spread over devices, and refuses what cannot fit."""
 
 import math
-import os
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-import psutil
 from jaxtyping import PyTree
 
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.engine.devices import free_memory, room_for_each
 from onlinrel_jax.engine.program import program_for
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.step import Setup, arms_and_dim
@@ -37,17 +36,16 @@ class Plan:
         return self.workers[0].platform
 
 
-def make_plan(setup: Setup, horizon: int, runs: int, tile: int | None = None) -> Plan:
-    workers = _workers()
-    device = workers[0]
-    on_cpu = device.platform == "cpu"
+def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: int | None) -> Plan:
+    platform = workers[0].platform
+    on_cpu = platform == "cpu"
     arms, dim = arms_and_dim(setup.environment)
-    one_run = shapes_of_tile(setup, horizon, 1, device.platform)
+    one_run = shapes_of_tile(setup, horizon, 1, platform)
     feature_bytes = arms * dim * one_run.tally.total.dtype.itemsize
     policies = sum(group.count for group in setup.groups)
     hot_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
     run_bytes = hot_bytes + STOPS_PER_CALL * _bytes(one_run.tally)
-    room = free_memory() // len(workers) if on_cpu else _free_on(device)
+    room = room_for_each(workers)
 
     runs_last = dim <= _LARGEST_RUNS_LAST_DIM
     if tile is None:
@@ -84,28 +82,10 @@ def shapes_of_tile(setup: Setup, horizon: int, tile: int, platform: str) -> Any:
     return program_for(platform).start.eval_shape(setup, root, indices, indices, horizon=horizon)
 
 
-def free_memory() -> int:
-    return psutil.virtual_memory().available
-
-
 def in_units(size: float) -> str:
     """A number of bytes, as people write it."""
     power = min(int(math.log10(max(size, 1)) // 3), 5)
     return f"{size / 1000**power:,.1f} {['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
-
-
-def _workers() -> list[Any]:
-    devices = jax.local_devices()
-    if devices[0].platform != "cpu" or len(devices) > 1:
-        return devices
-    # JAX shows all cores as one device. Only Linux can confine a process to some of them.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return devices * (cores or 1)
-
-
-def _free_on(device: Any) -> int:
-    stats = device.memory_stats()
-    return stats["bytes_limit"] - stats["bytes_in_use"]
 
 
 def _bytes(shapes: PyTree) -> int:

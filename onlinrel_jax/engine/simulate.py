@@ -10,6 +10,7 @@ from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine.collector import Collector
 from onlinrel_jax.engine.dataset import to_dataset
+from onlinrel_jax.engine.devices import find_workers
 from onlinrel_jax.engine.plan import check_memory
 from onlinrel_jax.engine.replay import warn_if_exhausted
 from onlinrel_jax.engine.request import Request
@@ -29,6 +30,7 @@ def simulate(
     traces: Sequence[str] = (),
     summary: bool = False,
     dtype: Any = "float32",
+    device: str | None = None,
     progress: bool = True,
     tile: int | None = None,
 ) -> xr.Dataset:
@@ -44,11 +46,12 @@ def simulate(
             and its seed, so `instances=[7], seeds=[3]` replays one run of a large sweep.
         record: how many evenly spaced rounds to keep, or the rounds themselves. The horizon
             is always kept.
-        traces: what else to keep at those rounds: "arm", "estimate", "width", "covered",
-            "misses", "residual" or "stage" (see docs/results.md). `record=horizon` keeps all.
+        traces: what else to keep at those rounds: "arm", "probability", "estimate", "width",
+            "covered", "misses", "residual" or "stage" (see docs/results.md).
         summary: keep only each run's final values, and the mean and spread of the curves. A
             million runs then fit in memory, but only pointwise bands can be drawn.
         dtype: "float32" or "float64", for this call only.
+        device: "cpu" for all cores, or "gpu" for all local GPUs. By default the GPUs, if any.
         progress: show a progress bar.
         tile: how many runs are computed together. By default it suits the device.
 
@@ -73,7 +76,7 @@ def simulate(
     request = Request.checked(
         policies, environment, horizon, instances, seeds, root_seed, record, traces, summary, dtype
     )
-    simulation = Simulation(request, tile)
+    simulation = Simulation(request, find_workers(device), tile)
     curves = simulation.piece_bytes() if summary else 0
     check_memory(
         request, request.result_bytes(request.points) + curves + simulation.plan.working_bytes

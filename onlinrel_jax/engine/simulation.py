@@ -25,7 +25,9 @@ _PIECE_BYTES = 2**26
 
 
 class Simulation:
-    def __init__(self, request: Request, tile: Any = None, sealer: Sealer | None = None) -> None:
+    def __init__(
+        self, request: Request, workers: list[Any], tile: Any = None, sealer: Sealer | None = None
+    ) -> None:
         self.request, dtype, sealer = request, request.dtype, sealer or Sealer()
         tile = None if tile is None else as_count("tile", tile)
         with precision(dtype):
@@ -41,7 +43,7 @@ class Simulation:
             self._setup = Setup(
                 groups, self.environment, traces, request.log.rows if request.log else 0
             )
-            self.plan = make_plan(self._setup, request.horizon, request.runs, tile)
+            self.plan = make_plan(self._setup, request.horizon, request.runs, workers, tile)
         self.seconds: Counter[str] = Counter()
 
     def piece_runs(self) -> int:

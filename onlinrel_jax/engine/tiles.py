@@ -131,8 +131,8 @@ class Job:
             end = pause if played < pause < end else end
             runs, tallies = self._advance(setup, runs, played, np.minimum(due, end))
             self._raise_faults(setup, runs, first)
-            reached = int((due <= end).sum())
-            self._store(tallies, members, slice(recorded, recorded + reached))
+            if reached := int((due <= end).sum()):
+                self._store(tallies, members, slice(recorded, recorded + reached))
             pace = (end - played) / (time.perf_counter() - began)
             yield (end - played) * (members.stop - first)
             chunk = max(1, min(int(pace * _CHUNK_SECONDS), _CHUNK_GROWTH * chunk))

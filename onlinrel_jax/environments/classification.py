@@ -13,7 +13,7 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import check_flag
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Round
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.data.columns import Column, as_labels, as_list, find_column
 from onlinrel_jax.data.files import FileFormat, read_table
 from onlinrel_jax.environments import tables
@@ -94,7 +94,7 @@ class ClassificationBandit(TableBandit):
         """
         how, options = tables.split_options(options, FileFormat, cls.file_settings())
         categorical = as_list(options.pop("categorical", ()))
-        with tables.in_file(path):
+        with at(path):
             table, remarks = read_table(path, label, [label, *categorical], how)
             if (label := table.attrs.get("label", label)) is None:
                 raise SettingError("label is missing: give a column's name or position")

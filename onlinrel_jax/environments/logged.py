@@ -14,7 +14,7 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import as_array, check_flag
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Log, Round
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.data import columns
 from onlinrel_jax.data.columns import Column, as_list, find_column
 from onlinrel_jax.data.files import FileFormat, read_table
@@ -126,7 +126,7 @@ class LoggedBandit(TableBandit):
         how, options = tables.split_options(options, FileFormat, cls.file_settings())
         categorical = as_list(options.pop("categorical", ()))
         given = {"arm": arm, "reward": reward, "propensity": propensity}
-        with tables.in_file(path):
+        with at(path):
             table, remarks = read_table(path, arm, [arm, *categorical], how)
             names = {k: find_column(table, k, x) for k, x in given.items() if x is not None}
             shown, _ = tables.feature_table(table, features, (), list(names.values()), categorical)

@@ -1,9 +1,8 @@
 """What the environments made from users' tables share: options, shuffling and a description."""
 
-import contextlib
 import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import equinox as eqx
@@ -155,11 +154,3 @@ def split_options(options: Mapping[str, Any], kind: Any, known: Any) -> tuple[An
 
 def encoding_of(options: Mapping[str, Any]) -> Encoding:
     return split_options(options, Encoding, inspect.signature(Encoding).parameters)[0]
-
-
-@contextlib.contextmanager
-def in_file(path: Any) -> Iterator[None]:
-    try:
-        yield
-    except SettingError as error:
-        raise SettingError(f"{path}: {error}") from error

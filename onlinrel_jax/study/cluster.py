@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from onlinrel_jax.core.errors import SettingError, SimulationError
+from onlinrel_jax.engine.devices import find_workers
 from onlinrel_jax.engine.fingerprint import Sealer, software
 from onlinrel_jax.study.tasks import Names, Outcome, Task
 
@@ -90,6 +91,10 @@ def _play(versions: dict[str, str], parcel: bytes, *share: Any) -> Outcome | Ref
         task = Task(_opened(parcel), *share)
     except (ImportError, AttributeError) as error:
         return Refusal(address, f"it lacks code that the study uses: {error}")
+    try:
+        find_workers(task.cell.device)
+    except SettingError as error:
+        return Refusal(address, str(error))
     simulation = task.cell.simulation(task.rows, Sealer())
     if Names.of(simulation) != task.names:
         return Refusal(address, "it has another copy of the code of a policy or the environment")

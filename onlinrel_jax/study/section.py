@@ -1,7 +1,6 @@
 """Builds a policy or an environment from its table in a study. Errors name the key at fault."""
 
-import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onlinrel_jax.core.checks import as_count, check_flag, is_number, suggestion
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.environments.tables import TableBandit
 from onlinrel_jax.study.catalog import find_kind, find_object, settings_of
 
@@ -23,15 +22,6 @@ RUN_SETTINGS = (
     "summary",
     "dtype",
 )
-
-
-@contextlib.contextmanager
-def at(place: object) -> Iterator[None]:
-    """Put a file or a key before the message of an error."""
-    try:
-        yield
-    except SettingError as error:
-        raise SettingError(f"{place}: {error}") from error
 
 
 def check_key(key: str, known: Collection[str]) -> None:

@@ -14,18 +14,17 @@ from onlinrel_jax.analysis.files import PathLike, prepare_folder, save
 from onlinrel_jax.analysis.report import report
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.component import describe
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.engine.collector import Collector, Coverage
 from onlinrel_jax.engine.dataset import to_dataset
+from onlinrel_jax.engine.devices import check_device, find_workers
 from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.plan import check_memory, in_units
 from onlinrel_jax.engine.replay import warn_if_exhausted
-from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.review import warn_of
 from onlinrel_jax.engine.simulate import progress_bar
 from onlinrel_jax.engine.simulation import Simulation
 from onlinrel_jax.study.combine import all_rounds, combine, findings_by_cell
-from onlinrel_jax.study.section import at
 from onlinrel_jax.study.store import Store
 from onlinrel_jax.study.sweep import expand
 from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task, play_here, tasks_for
@@ -92,18 +91,23 @@ class Study:
         axes = {axis.dimension: len(axis.values) for axis in self._sweep.axes}
         return f"Study({self.name!r}, policies={list(self._sweep.requests[0].policies)}, {axes=})"
 
-    def cost(self, out: PathLike | None = None) -> Cost:
+    def cost(self, out: PathLike | None = None, *, device: str | None = None) -> Cost:
         """The runs, memory and disk that `run(out)` would need. Nothing is simulated or written."""
         store = None if out is None else Store(Path(out).expanduser())
-        return self._survey(store, Sealer(), Coverage)[-1]
+        return self._survey(store, Sealer(), Coverage, find_workers(device), device)[-1]
 
-    def run(self, out: PathLike, *, client: Any = None, progress: bool = True) -> xr.Dataset:
+    def run(
+        self, out: PathLike, *, client: Any = None, device: str | None = None, progress: bool = True
+    ) -> xr.Dataset:
         """Simulate what the folder `out` lacks, and write result.nc, the tables and the figures.
 
         `client` is a Dask Client, or a scheduler's address, whose workers then do the simulating.
+        `device` is as in `simulate`; a worker that lacks it is left out.
         """
+        check_device(device)
+        workers = find_workers(device if client is None else None)  # A head node needs no GPU.
         store, sealer = Store(Path(out).expanduser()), Sealer()
-        collectors, tasks, cost = self._survey(store, sealer, Collector)
+        collectors, tasks, cost = self._survey(store, sealer, Collector, workers, device)
         if cost.disk > (free := shutil.disk_usage(prepare_folder(out)).free):
             raise SettingError(
                 f"{out} has {in_units(free)} free, and the study needs {in_units(cost.disk)}: "
@@ -132,15 +136,19 @@ class Study:
         return result
 
     def _survey(
-        self, store: Store | None, sealer: Sealer, keeper: type[Coverage]
+        self,
+        store: Store | None,
+        sealer: Sealer,
+        keeper: type[Coverage],
+        workers: list[Any],
+        device: str | None,
     ) -> tuple[dict[Cell, Any], list[Task], Cost]:
         """Plan every cell, take in what is stored, and list what is left to play."""
         requests = self._sweep.requests
         with at(self.name):
             self._check_memory(max(request.points for request in requests), 0)
-            cells, working = zip(
-                *(self._plan(request, sealer) for request in requests), strict=True
-            )
+            planned = (self._plan(Simulation(x, workers, sealer=sealer), device) for x in requests)
+            cells, working = zip(*planned, strict=True)
             result_bytes, memory = self._check_memory(len(all_rounds(self._sweep)), max(working))
 
         keepers, tasks = {}, []
@@ -161,13 +169,12 @@ class Study:
         )
         return keepers, tasks, cost
 
-    def _plan(self, request: Request, sealer: Sealer) -> tuple[Cell, int]:
+    def _plan(self, simulation: Simulation, device: str | None) -> tuple[Cell, int]:
         """A cell, and the memory that playing a piece of it takes."""
-        simulation = Simulation(request, sealer=sealer)
         runs = self._piece_runs or simulation.piece_runs()
-        plan = simulation.plan
+        request, plan = simulation.request, simulation.plan
         shape, tile = (simulation.arms, simulation.dim), min(plan.tile, runs)
-        cell = Cell(request, Names.of(simulation), *shape, plan.platform, tile, runs)
+        cell = Cell(request, Names.of(simulation), *shape, device, plan.platform, tile, runs)
         return cell, plan.working_bytes + simulation.piece_bytes(runs)
 
     def _check_memory(self, points: int, working: int) -> tuple[int, int]:

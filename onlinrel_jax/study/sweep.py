@@ -10,12 +10,12 @@ import numpy as np
 
 from onlinrel_jax.core.checks import check_choice, is_number, suggestion
 from onlinrel_jax.core.environment import Environment
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.result import DIMS, METRICS, POLICY_AXIS, TRACES
 from onlinrel_jax.engine.grid import by_label
 from onlinrel_jax.engine.request import Request
-from onlinrel_jax.study.section import RUN_SETTINGS, Section, as_table, at, check_key
+from onlinrel_jax.study.section import RUN_SETTINGS, Section, as_table, check_key
 
 MOST_COMBINATIONS, MOST_POLICIES = 10_000, 1000
 _SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")

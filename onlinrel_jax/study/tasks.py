@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
-
 from onlinrel_jax.engine.collector import Coverage, Piece
+from onlinrel_jax.engine.devices import find_workers
 from onlinrel_jax.engine.fingerprint import Sealer, digest, identity, software
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.simulation import Simulation
@@ -35,16 +34,18 @@ class Cell:
     names: Names
     arms: int
     dim: int
-    platform: str
+    device: str | None  # As it was asked for.
+    platform: str  # That for which the tile was planned.
     tile: int  # The same for all pieces, so that they share one compilation.
     piece_runs: int
 
     def simulation(self, rows: list[int], sealer: Sealer) -> Simulation:
         listed = list(self.request.policies.items())
         request = dataclasses.replace(self.request, policies=dict(listed[row] for row in rows))
-        # A worker with a GPU chooses its own tile.
-        tile = self.tile if jax.default_backend() == self.platform else None
-        return Simulation(request, tile, sealer)
+        workers = find_workers(self.device)
+        # A cluster's worker with a GPU chooses its own tile.
+        tile = self.tile if workers[0].platform == self.platform else None
+        return Simulation(request, workers, tile, sealer)
 
 
 class Task(NamedTuple):

@@ -57,13 +57,14 @@ def tune(
     held_out: int = 1024,
     root_seed: int = 0,
     dtype: Any = "float32",
+    device: str | None = None,
     progress: bool = True,
 ) -> Tuned:
     """Move some of a policy's settings to lower its mean regret at the horizon.
 
     Args:
         policy: where to start.
-        environment, horizon, root_seed, dtype, progress: as in `simulate`.
+        environment, horizon, root_seed, dtype, device, progress: as in `simulate`.
         over: the names of positive settings; or {name: (low, high)} for an open range, such as
             {"delta": (0, 1)}, with None for a positive one. docs/tuning.md gives the scales.
         optimizer: an optax factory, which is given `learning_rate`, or a built optimiser. It
@@ -100,7 +101,7 @@ def tune(
         return {name: scale.value(place) for (name, scale), place in places}
 
     def play(policies: dict[str, Policy], **runs: Any) -> xr.Dataset:
-        shared = {"root_seed": root_seed, "dtype": dtype, "progress": False}
+        shared = {"root_seed": root_seed, "dtype": dtype, "device": device, "progress": False}
         return simulate(policies, environment, horizon, **shared, **runs)
 
     point = jnp.array([scale.place(getattr(policy, name)) for name, scale in scales.items()])

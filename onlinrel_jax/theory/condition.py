@@ -41,6 +41,7 @@ def estimate_c(
     seeds: Any = 1,
     root_seed: int = 0,
     dtype: Any = "float32",
+    device: str | None = None,
     progress: bool = True,
 ) -> ConditionEstimate:
     """The mean spectral norm of a product of d consecutive P = I − z zᵀ/‖z‖², in a policy's play.
@@ -59,9 +60,8 @@ def estimate_c(
     check_kind("environment", environment, Environment)
     redrawer = Redrawer(environment, root_seed, dtype)
     options = {"instances": instances, "seeds": seeds, "root_seed": root_seed, "dtype": dtype}
-    played = simulate(
-        policy, environment, horizon, record=horizon, traces=["arm"], progress=progress, **options
-    )
+    options |= {"device": device, "progress": progress}
+    played = simulate(policy, environment, horizon, record=horizon, traces=["arm"], **options)
     dim, arms = played.attrs["dim"], played["arm"]
     if horizon < dim:
         raise SettingError(f"horizon must be at least dim, {dim}, to hold one block of rounds")

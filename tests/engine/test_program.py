@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import jax
@@ -9,6 +10,7 @@ from onlinrel_jax.engine.packing import in_groups, pack, precision
 from onlinrel_jax.engine.plan import shapes_of_tile
 from onlinrel_jax.engine.program import advance_tile
 from onlinrel_jax.engine.step import Setup
+from onlinrel_jax.study.catalog import BUILT_IN
 
 
 def setup_of(policies, environment):
@@ -16,20 +18,28 @@ def setup_of(policies, environment):
     return Setup(groups, pack(environment, "float32"))
 
 
-def exported(policies, environment, platform, horizon=100):
+def exported(policies, environment, platform, runs_last=True):
     with precision("float32"):
         setup = setup_of(policies, environment)
-        runs = shapes_of_tile(setup, horizon, 4, "cpu")
+        runs = shapes_of_tile(setup, 100, 4, "cpu")
         export = jax.export.export(
-            jax.jit(partial(advance_tile, runs_last=True)), platforms=[platform]
+            jax.jit(partial(advance_tile, runs_last=runs_last)), platforms=[platform]
         )
         return export(setup, runs, np.int32(0), np.ones(3, np.int32)).mlir_module()
 
 
-def test_the_engine_lowers_for_cuda():
-    module = exported(list(ol.figure2_policies().values()), ol.LinearBandit(), "cuda")
-    assert "solver_syev" in module
-    assert "lapack" not in module
+def test_every_policy_lowers_for_cuda_with_no_call_to_the_host():
+    module = exported([kind() for kind in BUILT_IN[ol.Policy]], ol.LinearBandit(), "cuda")
+    (called,) = set(re.findall(r"custom_call @(\w+)", module))
+    assert "solver_syev" in called
+    assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv)", module)
+
+
+def test_matrix_products_on_a_gpu_are_full_float32():
+    module = exported(ol.figure2_policies().values(), ol.LinearBandit(40), "cuda", runs_last=False)
+    products = re.findall(r"stablehlo\.dot_general.*", module)
+    assert products
+    assert all("[HIGHEST, HIGHEST]" in product for product in products)
 
 
 def test_data_is_an_argument_and_not_a_constant():

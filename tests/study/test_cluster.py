@@ -6,6 +6,7 @@ import sys
 import types
 
 import distributed
+import jax
 import pytest
 import xarray as xr
 
@@ -38,6 +39,16 @@ def test_a_cluster_gives_the_local_result(run, client, write_policy, summary):
     remote = run("remote", client.scheduler.address, **settings)
     xr.testing.assert_equal(remote, run("local", **settings))
     assert run("remote", **settings).attrs["new_runs"] == 0
+
+
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")
+def test_workers_without_the_device_contribute_nothing(client, tmp_path):
+    study = ol.Study({"horizon": 5, "policies": {"Uniform": {}}})
+    with (
+        pytest.warns(UserWarning, match="left out"),
+        pytest.raises(ol.SimulationError, match="no GPU"),
+    ):
+        study.run(tmp_path, client=client, device="gpu", progress=False)
 
 
 def test_a_worker_of_another_version_contributes_nothing(run, client):

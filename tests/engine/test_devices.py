@@ -1,0 +1,85 @@
+"""Choosing a device, and planning for a GPU, on any machine."""
+
+import os
+from dataclasses import dataclass
+
+import jax
+import pytest
+
+import onlinrel_jax as ol
+from onlinrel_jax.cli.main import main
+from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.simulation import Simulation
+from tests.helpers import run_python, simulate
+
+without_gpu = pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")
+SMALL = ol.LinUCB(), ol.LinearBandit(), 10
+
+
+@dataclass
+class Card:
+    stats: dict | None
+    platform = "gpu"
+
+    def memory_stats(self):
+        return self.stats
+
+
+def tile_on(*free, dim=5):
+    request = Request.checked(ol.OnLinRel(), ol.LinearBandit(dim), 100, instances=10**6)
+    cards = [Card({"bytes_limit": 2**40, "bytes_in_use": 2**40 - x}) for x in free]
+    return Simulation(request, cards).plan.tile
+
+
+def test_a_tile_follows_the_free_memory_of_the_fullest_gpu():
+    assert tile_on(2**27) == 4 * tile_on(2**25) > 1000
+    assert tile_on(2**27, 2**25) == tile_on(2**25)
+    assert tile_on(2**27, dim=50) < tile_on(2**27) / 8
+    with pytest.raises(ol.SettingError, match="is free for it"):
+        tile_on(1000)
+
+
+def test_a_gpu_that_reports_no_memory_still_gets_a_large_tile():
+    assert Simulation(Request.checked(*SMALL, instances=10**6), [Card(None)]).plan.tile > 1000
+
+
+def test_the_cpu_can_be_asked_for():
+    assert simulate(*SMALL, device="cpu").attrs["device"] == "cpu"
+    with pytest.raises(ol.SettingError, match=r"device.*cpu, gpu"):
+        simulate(*SMALL, device="cuda")
+
+
+@without_gpu
+@pytest.mark.parametrize("function", [ol.simulate, ol.estimate_c, ol.tune])
+def test_an_absent_gpu_is_an_error(function):
+    with pytest.raises(ol.SettingError, match="no GPU: install"):
+        function(*SMALL, *["alpha"] * (function is ol.tune), device="gpu", progress=False)
+
+
+@without_gpu
+@pytest.mark.parametrize(
+    "command", ["figure2", "reproduce russac", "run s.toml", "evaluate t.csv --label 0"]
+)
+def test_every_command_says_so_in_one_line(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.toml").write_text("horizon = 5\n[policies.LinUCB]")
+    (tmp_path / "t.csv").write_text("a,1\nb,2")
+    assert main([*command.split(), "--device", "gpu"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "no GPU" in line
+
+
+def test_a_second_command_loads_what_the_first_compiled(tmp_path):
+    (tmp_path / "s.toml").write_text("horizon = 5\n[policies.Uniform]")
+    script = """
+import sys, jax, platformdirs
+from onlinrel_jax.cli.main import main
+platformdirs.user_cache_dir = lambda name: name
+jax.monitoring.register_event_listener(lambda event, **details: print(event))
+main(["run", "s.toml", "--out", sys.argv[1]])
+"""
+    environment = {k: x for k, x in os.environ.items() if "COMPILATION_CACHE" not in k}
+    first, second = (run_python("-c", script, x, cwd=tmp_path, env=environment) for x in "ab")
+    assert "cache_misses" not in second.stdout
+    assert second.stdout.count("cache_hits") == first.stdout.count("cache_misses") > 0
+    assert ol.load(tmp_path / "a" / "result.nc").equals(ol.load(tmp_path / "b" / "result.nc"))
