@@ -32,6 +32,11 @@ class Runs:
             raise SettingError("the replay of a log has no regret: pass the metric 'reward'")
         check_choice("metric", metric, _metrics(result))
         if metric in result:
+            if (
+                result[metric].attrs.get("ancillary_variables") == LOG_ERROR
+                and LOG_ERROR not in result
+            ):
+                raise SettingError(f"result has lost {LOG_ERROR!r}, which the bands of a log need")
             shared = result.get(LOG_ERROR) if metric == "reward" else None
             shared = None if shared is None else _over(shared, ("policy", "round"))
             return Runs(_over(result[metric].astype(float, copy=False), DIMS), log_error=shared)

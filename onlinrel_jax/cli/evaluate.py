@@ -53,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark")
     add("--skip-rows", type=int, metavar="N", help="lines to skip at the top")
     add("--na-values", nargs="+", metavar="TEXT", help="what means missing, beside ? and nothing")
+    add("--multiline", action="store_true", help="quoted cells may run over several lines")
     add("--encoding", help="if it is not UTF-8")
 
 

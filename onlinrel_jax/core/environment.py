@@ -26,7 +26,7 @@ class Round(eqx.Module):
 class Log(NamedTuple):
     rows: int
     rounds: float  # How many a replay is expected to accept.
-    reward_variance: Any
+    rewards: Any  # Of all rows.
 
 
 class Environment(Component):

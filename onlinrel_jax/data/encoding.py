@@ -76,6 +76,7 @@ class Encoding:
         categorical |= isinstance(column.dtype, pd.CategoricalDtype)
         numbers = None if categorical else columns.as_numbers(column)
         if numbers is not None:
+            columns.check_no_identifier(numbers)
             if numbers.isna().all():
                 raise SettingError(f"column {column.name!r} is empty: leave it out")
             if self.missing == "refuse" and numbers.isna().any():

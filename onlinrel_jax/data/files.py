@@ -8,7 +8,7 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -17,7 +17,7 @@ import pandas as pd
 
 from onlinrel_jax.core.checks import as_count, check_choice, check_flag, suggestion
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.data.columns import MOST_FEATURES, Column, as_list
+from onlinrel_jax.data.columns import MOST_FEATURES, Column, as_list, place
 
 # In this order, because a file with tabs or semicolons may also have decimal commas.
 _DELIMITERS = ("\t", ";", ",", " ")
@@ -35,16 +35,25 @@ class FileFormat:
     skip_rows: int = 0
     na_values: Sequence[str] = ()
     encoding: str = "utf-8-sig"
+    multiline: bool = False
 
     def __post_init__(self) -> None:
         if self.format is not None:
             check_choice("format", self.format, ("csv", "parquet", "libsvm"))
         if self.header is not None:
             check_flag("header", self.header)
-        if not (self.delimiter is None or len(str(self.delimiter)) == 1):
+        if not (
+            self.delimiter is None or (isinstance(self.delimiter, str) and len(self.delimiter) == 1)
+        ):
             raise SettingError(f"delimiter must be one character, not {self.delimiter!r}")
         check_choice("decimal", self.decimal, (".", ","))
         as_count("skip_rows", self.skip_rows, least=0)
+        check_flag("multiline", self.multiline)
+
+    def check_unused(self, format: str) -> None:
+        for name in ("delimiter", "decimal", "skip_rows", "na_values"):
+            if (value := getattr(self, name)) and value != getattr(FileFormat, name):
+                raise SettingError(f"{name} is for delimited text, and this is {format}")
 
 
 def read_table(
@@ -55,13 +64,19 @@ def read_table(
     A `key` column that is given by name implies a header, and shows which line holds it. The
     columns `as_text` are kept as they are written.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise SettingError(f"path must be a file's name, not {type(path).__name__}")
     path = Path(path).expanduser()
     try:
         if how.format == "parquet" or (not how.format and path.suffix in (".parquet", ".pq")):
+            how.check_unused("Parquet")
             return _read_parquet(path)
         with _opened(path, how) as file:
             head = list(itertools.islice(file, how.skip_rows, how.skip_rows + _HEAD_LINES))
         if how.format == "libsvm" or (not how.format and _looks_like_libsvm(head)):
+            how.check_unused("LIBSVM")
+            if key not in (None, 0, "label"):
+                raise SettingError(f"label is {key!r}, but in LIBSVM it comes first: leave it out")
             return _read_libsvm(path), []
         return _read_delimited(path, head, key, as_text, how)
     except SettingError:
@@ -115,13 +130,14 @@ def _read_delimited(
 ) -> tuple[pd.DataFrame, list[str]]:
     has_header = isinstance(key, str) if how.header is None else how.header
     above, delimiter, cells = _first_row(head, key if has_header else None, how)
-    names: list[Column] = [(has_header and x) or place for place, x in enumerate(cells)]
+    names: list[Column] = [(has_header and x) or i for i, x in enumerate(cells)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise SettingError(f"the header holds {repeated[0]!r} twice")
     skipped = how.skip_rows + above + has_header
     by_place: dict[Any, Column] = dict(enumerate(names)) | {
         i - len(names): x for i, x in enumerate(names)
     }
+    verbatim = {by_place.get(x, x) for x in as_text if isinstance(x, Hashable)}
     with _opened(path, how) as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `columns` judges mixed ones.
         warnings.simplefilter("error", pd.errors.ParserWarning)  # It would cut rows short.
@@ -134,11 +150,7 @@ def _read_delimited(
                 sep=r"\s+" if delimiter == " " else delimiter,
                 names=range(len(names)),
                 index_col=False,
-                dtype={
-                    i: str
-                    for i, x in enumerate(names)
-                    if x in {by_place.get(y, y) for y in as_text}
-                },
+                dtype={i: str for i, x in enumerate(names) if x in verbatim},
                 decimal=how.decimal,
                 keep_default_na=False,
                 na_values=["", "?", *as_list(how.na_values)],
@@ -151,6 +163,11 @@ def _read_delimited(
     if table is None:
         raise SettingError("it has a quotation mark that is never closed")
     table.columns, table.index = pd.Index(names, object), table.index + skipped + 1
+    for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
+        if not how.multiline:
+            _check_quotes(column.astype("string"), delimiter, len(names))
+        if how.decimal == "," and name not in verbatim:
+            _check_points(column.astype("string"))
 
     remarks = [f"skipped {above} line(s) above the header"] * (has_header and above > 0)
     if (blank := table.isna().all(axis=1)).any():
@@ -202,3 +219,23 @@ def _check_widths(path: Path, how: FileFormat, delimiter: str, skipped: int, wid
                     f"row {number:,} has {len(cells)} cell(s), and the first has {width}: "
                     "mend the row, or if the first is a title, pass skip_rows"
                 )
+
+
+def _check_quotes(text: pd.Series, delimiter: str, width: int) -> None:
+    """Two stray quotation marks would make one cell of all the rows between them."""
+    broken = text[text.str.contains("\n", regex=False, na=False)]
+    if (swallows := broken.str.count(re.escape(delimiter)) >= width - 1).any():
+        raise SettingError(
+            f"{place(swallows)} opens a quotation that runs over further rows: remove the stray "
+            "mark, or pass multiline if the cell is meant so"
+        )
+
+
+def _check_points(text: pd.Series) -> None:
+    """Beside decimal commas, 1.200 may be a thousand times 1.2."""
+    pointed = text.str.contains(".", regex=False, na=False)
+    if pointed.any() and pd.to_numeric(text[pointed], errors="coerce").notna().all():
+        raise SettingError(
+            f"{place(pointed)} holds {text[pointed].iloc[0]!r}, but decimal is ',': remove "
+            "separators of thousands, or list the column in categorical"
+        )

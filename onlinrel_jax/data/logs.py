@@ -1,6 +1,5 @@
 """Checks a log's arms and propensities. If they are wrong, so is every replay, and silently."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,8 @@ def checked_arms(column: pd.Series, arms: Any) -> tuple[np.ndarray, list[Any]]:
     if is_number(arms):
         labels: Any = range(as_count("arms", arms, most=MOST_LEVELS))
     elif arms is not None:
-        labels = as_list(arms)
+        order, levels = as_labels(pd.Series(as_list(arms), name="arms", dtype=object))
+        labels = [levels[code] for code in order]
     elif all(isinstance(label, int) for label in played):
         labels = range(played[0], played[-1] + 1)
     else:
@@ -61,17 +61,24 @@ def checked_propensities(column: pd.Series | None, played: np.ndarray, labels: l
             f"every propensity is 1/{1 / least:.0f}, but the log plays only {len(labels)} arms: "
             "some arm is never played"
         )
+    if least == 1 and len(labels) > 1:
+        raise SettingError("every propensity is 1: no other arm had a chance, so none can be tried")
+    return propensities
+
+
+def signs_of_bias(propensities: np.ndarray, played: np.ndarray, labels: list) -> list[str]:
+    if len(labels) > 1 and (certain := int((propensities == 1).sum())):
+        return [f"in {certain:,} row(s) the propensity is 1, so the other arms had no chance"]
     # If every arm had a chance in every row, each arm's weights 1/p add up to about the rows.
     shares = np.bincount(played, 1 / propensities, len(labels)) / len(played)
     worst = np.abs(shares - 1).argmax()
-    if abs(shares[worst] - 1) > _STANDARD_ERRORS * np.sqrt((1 / least - 1) / len(played)) + 1e-9:
-        warnings.warn(
-            f"arm {labels[worst]!r} was played {shares[worst]:.2g} times as often as the "
-            f"{'propensities imply' if column is not None else 'uniform logging implies'}: they "
-            "are wrong, or some arms had no chance in some rows. A replay will be biased",
-            stacklevel=4,
-        )
-    return propensities
+    error = np.sqrt((1 / propensities.min() - 1) / len(played))
+    if abs(shares[worst] - 1) <= _STANDARD_ERRORS * error + 1e-9:
+        return []
+    return [
+        f"arm {labels[worst]!r} was played {shares[worst]:.2g} times as often as the logging "
+        "implies: that is declared wrongly, or some arms had no chance in some rows"
+    ]
 
 
 def _rounded(propensity: float, labels: list) -> bool:

@@ -42,6 +42,10 @@ def export_log(
     arms, propensities = (run[name].values.ravel() for name in traces)
     if np.isnan(propensities).any():
         raise SettingError(f"{type(policy).__name__} does not know its probabilities")
+    if (propensities == 1).any() and run.attrs["arms"] > 1:
+        raise SettingError(
+            f"{type(policy).__name__} gives some arms no chance, so a replay would be biased"
+        )
     drawn = redrawer.rounds(instance, seed, len(arms))
     if not np.all(drawn.available):
         raise SettingError("a log cannot hold rounds in which some arms are unavailable")

@@ -62,7 +62,8 @@ def summed_up(curves: xr.Dataset, log: Log) -> xr.Dataset:
     rounds = curves["round"]
     mean, square = (curves[name].mean(DIMS[1:3], skipna=False) / rounds for name in SUMS[:2])
     # The log's own variance is a floor, since a policy may happen to meet no click at all.
-    error = rounds * np.sqrt((square - mean**2).clip(min=log.reward_variance) / log.rounds)
+    variance = (square - mean**2).clip(min=log.rewards.var())
+    error = rounds * np.sqrt((variance + _unseen_variance(log)) / log.rounds)
     accepted = curves[ACCEPTED].isel(round=-1, drop=True).astype(np.int64)
     described = {
         ACCEPTED: accepted.assign_attrs(long_name="rounds accepted"),
@@ -70,7 +71,18 @@ def summed_up(curves: xr.Dataset, log: Log) -> xr.Dataset:
             long_name="standard error of the reward that is due to the log"
         ),
     }
+    curves["reward"].attrs["ancillary_variables"] = LOG_ERROR
     return curves.drop_vars(SUMS[1]).assign(described)
+
+
+def _unseen_variance(log: Log) -> float:
+    """What two more clicks would add. Without it, bands on rare clicks are too narrow.
+
+    This is Agresti and Coull's correction, with a click's size read from the rewards' moments.
+    """
+    squares = (log.rewards - log.rewards.mean()) ** 2
+    squared_click = (squares**2).sum() / squares.sum() if np.ptp(log.rewards) else 1
+    return 2 * squared_click / log.rounds
 
 
 def warn_if_exhausted(result: xr.Dataset) -> None:

@@ -36,6 +36,7 @@ class Request:
     summary: bool
     dtype: str
     log: Log | None  # The environment's.
+    wrapped: frozenset[str]  # The labels of the policies that were put in `PerArm` unasked.
 
     @classmethod
     def checked(
@@ -56,8 +57,9 @@ class Request:
         environment.check_horizon(horizon)
         traces = traces if _is_many(traces) else [traces]
         policies, log = _labelled(policies), environment.log()
-        if environment.arms_share_features():
-            policies = {k: x if isinstance(x, PerArm) else PerArm(x) for k, x in policies.items()}
+        shared = environment.arms_share_features()
+        wrapped = frozenset(k for k, x in policies.items() if shared and not isinstance(x, PerArm))
+        policies = {k: PerArm(x) if k in wrapped else x for k, x in policies.items()}
         for trace in traces:
             check_choice("traces", trace, traces_of(policies.values(), knows_means=not log))
         check_flag("summary", summary)
@@ -83,6 +85,7 @@ class Request:
             summary=bool(summary),
             dtype=dtype_name(dtype),
             log=log,
+            wrapped=wrapped,
         )
 
     @property

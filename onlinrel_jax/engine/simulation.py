@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from onlinrel_jax.core.checks import as_count
+from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Problem
 from onlinrel_jax.engine import keys
 from onlinrel_jax.engine.collector import Piece
+from onlinrel_jax.engine.copying import check_copyable
 from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.moments import condense
 from onlinrel_jax.engine.packing import in_groups, pack, precision
@@ -34,6 +36,9 @@ class Simulation:
             self.environment = sealer.environment(pack(request.environment, dtype))
             self.arms, self.dim = arms_and_dim(self.environment)
             problem = Problem(self.dim, self.arms, request.horizon, np.zeros((), dtype))
+            for label, policy in request.policies.items():
+                if label in request.wrapped and isinstance(policy, PerArm):
+                    check_copyable(sealer.policy(pack(policy.policy, dtype), problem), problem)
             traces = tuple(request.traces)
             self.policies = [
                 sealer.policy(pack(policy, dtype), problem, traces)

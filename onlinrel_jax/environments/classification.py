@@ -14,6 +14,7 @@ from onlinrel_jax.core.checks import check_flag
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Round
 from onlinrel_jax.core.errors import SettingError, at
+from onlinrel_jax.data import frames
 from onlinrel_jax.data.columns import Column, as_labels, as_list, find_column
 from onlinrel_jax.data.files import FileFormat, read_table
 from onlinrel_jax.environments import tables
@@ -59,10 +60,9 @@ class ClassificationBandit(TableBandit):
         **encoding: Any,
     ) -> None:
         check_flag("resample", resample)
-        table = tables.as_table("X", X)
-        y = tables.as_column("y", y, table)
-        if y.name in table and table[y.name].equals(y):
-            raise SettingError(f"X holds the label, column {y.name!r}: leave it out")
+        frames.check_aligned(X=X, y=y)
+        table = frames.as_table("X", X)
+        y = frames.as_outcome("y", y, table)
         self.labels, classes = as_labels(y)
         if len(classes) < 2:
             raise SettingError(f"column {y.name!r} holds only one class, {classes[0]!r}")
@@ -99,7 +99,7 @@ class ClassificationBandit(TableBandit):
             if (label := table.attrs.get("label", label)) is None:
                 raise SettingError("label is missing: give a column's name or position")
             label = find_column(table, "label", label)
-            X, left_out = tables.feature_table(table, features, drop, [label], categorical)
+            X, left_out = frames.feature_table(table, features, drop, [label], categorical)
             bandit = cls(X, table[label], **options)
         return bandit.reported(remarks + left_out, verbose)
 

@@ -1,6 +1,7 @@
 """A log of past decisions, replayed by rejection sampling."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,10 +16,10 @@ from onlinrel_jax.core.checks import as_array, check_flag
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Log, Round
 from onlinrel_jax.core.errors import SettingError, at
-from onlinrel_jax.data import columns
+from onlinrel_jax.data import columns, frames
 from onlinrel_jax.data.columns import Column, as_list, find_column
 from onlinrel_jax.data.files import FileFormat, read_table
-from onlinrel_jax.data.logs import checked_arms, checked_propensities
+from onlinrel_jax.data.logs import checked_arms, checked_propensities, signs_of_bias
 from onlinrel_jax.environments import tables
 from onlinrel_jax.environments.tables import TableBandit
 
@@ -69,35 +70,42 @@ class LoggedBandit(TableBandit):
                 "propensity is needed, or else uniform, to declare that all arms were equally "
                 "likely; but not both"
             )
-        if np.ndim(arm) != 1 or not len(arm):
+        frames.check_aligned(arm=arm, reward=reward, propensity=propensity, features=features)
+        if frames.ndim(arm) != 1 or not len(arm):
             raise SettingError("arm must hold a value for each row, and there must be some")
-        arm = tables.as_column("arm", arm, pd.Series(arm))
-        self.played, labels = checked_arms(arm, arms)
-        self.rewards = columns.required_numbers(tables.as_column("reward", reward, arm)).to_numpy(
-            copy=True
+        by_arm = frames.ndim(features) == 3
+        if features is None or by_arm:
+            table = pd.DataFrame(index=pd.Series(arm).index)
+        else:
+            table = frames.as_table("features", features)
+        arm, reward = (
+            frames.as_outcome("arm", arm, table),
+            frames.as_outcome("reward", reward, table),
         )
-        given = None if uniform else tables.as_column("propensity", propensity, arm)
+        self.played, labels = checked_arms(arm, arms)
+        self.rewards = columns.required_numbers(reward).to_numpy(copy=True)
+        given = None if uniform else frames.as_column("propensity", propensity, table)
         propensities = checked_propensities(given, self.played, labels)
         self.acceptance = propensities.min() / propensities
         self.arms, self.delay, self.batch = len(labels), delay, batch
 
         steps = tables.encoding_of(encoding)
-        if np.ndim(features) == 3:
+        if by_arm:
             self.rows = as_array("features", features, rows=len(arm), arms=len(labels), dim=None)
             names = [str(index) for index in range(self.rows.shape[2])]
             record = {"steps": [], "text_columns": [], "missing_cells": {}, "features": names}
         else:
-            table = (
-                arm.to_frame()[[]] if features is None else tables.as_table("features", features)
-            )
-            tables.as_column(
-                "arm", arm if isinstance(features, pd.DataFrame) else self.played, table
-            )
             self.rows, record = steps.apply(table)
         about = {"rows": len(arm), "arms_are": "arms", "arms": labels}
         rounds = float(len(arm) * propensities.min())
-        remark = f"a replay accepts about {rounds:,.0f} rounds"
-        self.notes = Notes(about | record | {"expected_rounds": rounds, "remarks": [remark]})
+        doubts = [
+            f"{x}. A replay will be biased"
+            for x in signs_of_bias(propensities, self.played, labels)
+        ]
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=4)
+        remarks = [f"a replay accepts about {rounds:,.0f} rounds", *doubts]
+        self.notes = Notes(about | record | {"expected_rounds": rounds, "remarks": remarks})
 
     @classmethod
     def from_file(
@@ -129,7 +137,7 @@ class LoggedBandit(TableBandit):
         with at(path):
             table, remarks = read_table(path, arm, [arm, *categorical], how)
             names = {k: find_column(table, k, x) for k, x in given.items() if x is not None}
-            shown, _ = tables.feature_table(table, features, (), list(names.values()), categorical)
+            shown, _ = frames.feature_table(table, features, (), list(names.values()), categorical)
             if arm_features is not None:
                 if len(shown.columns):
                     raise SettingError("features and arm_features cannot both be given")
@@ -142,7 +150,7 @@ class LoggedBandit(TableBandit):
         return self.rows.ndim == 2 or bool((self.rows == self.rows[:, :1]).all())
 
     def log(self) -> Log:
-        return Log(len(self.rows), self.record["expected_rounds"], self.rewards.var())
+        return Log(len(self.rows), self.record["expected_rounds"], self.rewards)
 
     def draw(self, order: Array, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
         row = tables.shuffled(round - 1, len(self.rows), order)
@@ -154,6 +162,9 @@ class LoggedBandit(TableBandit):
 
 
 def _by_arm(table: pd.DataFrame, pattern: str, labels: list[Any]) -> np.ndarray:
+    if not isinstance(pattern, str):
+        raise SettingError(f"arm_features must be a pattern such as 'arm{{}}_', not {pattern!r}")
+
     def endings(label: Any) -> list[str]:
         prefix = pattern.replace("{}", str(label))
         return [x.removeprefix(prefix) for x in map(str, table.columns) if x.startswith(prefix)]

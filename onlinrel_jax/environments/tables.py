@@ -8,7 +8,6 @@ from typing import Any, Self
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
@@ -18,7 +17,6 @@ from onlinrel_jax.core.checks import suggestion
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.data.columns import as_list, find_column
 from onlinrel_jax.data.encoding import Encoding
 from onlinrel_jax.data.files import FileFormat
 
@@ -91,55 +89,6 @@ def shuffled(position: Int[Array, ""], rows: int, words: UInt32[Array, "2 swaps"
         return jnp.where(mixed >> 31 == 1, partner, x)
 
     return repeat(_SWAPS, swap, position.astype(jnp.int32))
-
-
-def as_table(name: str, value: Any) -> pd.DataFrame:
-    if not isinstance(value, pd.DataFrame):
-        if np.ndim(value) != 2:
-            raise SettingError(f"{name} must be a DataFrame, or an array [rows, columns]")
-        value = pd.DataFrame(value)
-    if not len(value):
-        raise SettingError(f"{name} has no rows")
-    if value.columns.has_duplicates:
-        raise SettingError(
-            f"{name} has two columns {value.columns[value.columns.duplicated()][0]!r}"
-        )
-    return value
-
-
-def as_column(name: str, value: Any, like: Any) -> pd.Series:
-    """One value for each row of `like`, a table or a column."""
-    if np.ndim(value) != 1 or len(value) != len(like):
-        raise SettingError(f"{name} must have shape [{len(like)}], not {list(np.shape(value))}")
-    column = pd.Series(value)
-    reordered = not column.index.equals(like.index) and set(column.index) == set(like.index)
-    if isinstance(value, pd.Series) and reordered:
-        raise SettingError(f"{name} has the same rows in another order: align them")
-    return column.set_axis(like.index).rename(name if column.name is None else column.name)
-
-
-def feature_table(
-    table: pd.DataFrame, features: Any, drop: Any, outcomes: list[Any], categorical: list[Any]
-) -> tuple[pd.DataFrame, list[str]]:
-    """The columns of a file that are features, and remarks on those left out unasked."""
-
-    def found(setting: str, given: Any) -> list[Any]:
-        return [find_column(table, setting, column) for column in as_list(given)]
-
-    unused, remarks = [*outcomes, *found("drop", drop)], []
-    if features is None:
-        has_header = any(isinstance(name, str) for name in table) and "label" not in table.attrs
-        for name in table.columns.difference(unused, sort=False):
-            # A saved index has no name, and in a table sorted by label would give the label away.
-            if not isinstance(name, str) and (has_header or table[name].isna().all()):
-                unused.append(name)
-                remarks.append(f"left out column {name}, which has no name")
-    elif leaks := set(found("features", features)) & set(outcomes):
-        raise SettingError(f"column {leaks.pop()!r} is an outcome, and cannot be a feature")
-    names = table.columns if features is None else found("features", features)
-    chosen = table[[name for name in names if name not in unused]]
-    codes = [name for name in found("categorical", categorical) if name in chosen]
-    return chosen.astype(dict.fromkeys(codes, "category")), remarks
 
 
 def split_options(options: Mapping[str, Any], kind: Any, known: Any) -> tuple[Any, dict[str, Any]]:

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -73,3 +74,51 @@ def test_a_policy_that_cannot_be_copied_is_refused_unless_it_opts_out():
     with pytest.raises(ol.SettingError, match="Always cannot be given one model for each arm"):
         simulate(Always(1), table, 3)
     assert simulate(Knowing(1), table, 3)["regret"][..., -1] == 1
+
+
+class Sums(ol.IndexPolicy):
+    def init(self, problem, key):
+        return jnp.zeros(problem.dim)
+
+    def scores(self, state, offer, key):
+        return offer.features @ state
+
+    def update(self, state, feedback):
+        return state + (feedback.reward - 0.5) * feedback.features
+
+
+class Favourite(Sums):
+    def scores(self, state, offer, key):
+        return jnp.arange(len(offer.features)) == 1
+
+
+class Tally(Sums):
+    def init(self, problem, key):
+        return jnp.zeros(problem.arms)
+
+    def scores(self, state, offer, key):
+        return state
+
+    def update(self, state, feedback):
+        return state.at[feedback.arm].add(feedback.reward)
+
+
+class Coin(Sums):
+    def scores(self, state, offer, key):
+        return jnp.where(ol.random.uniform(key) < 1e-6, 0, offer.features @ state)
+
+
+SIGNS = ol.ClassificationBandit([[-1], [1]] * 30, ["minus", "plus"] * 30)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"), [(Favourite, "its number"), (Tally, "its number"), (Coin, "own coins")]
+)
+def test_a_policy_that_copies_would_change_is_not_wrapped_unasked(kind, cause):
+    with pytest.raises(ol.SettingError, match=f"{kind.__name__}.*{cause}.*ol.PerArm"):
+        simulate(kind(), SIGNS, 60)
+
+
+@pytest.mark.parametrize("policy", [Sums(), ol.PerArm(Coin()), type("Own", (ol.SquareCB,), {})()])
+def test_other_policies_of_users_learn(policy):
+    assert simulate(policy, SIGNS, 60, seeds=8)["regret"][..., -1].mean() < 15

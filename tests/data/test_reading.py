@@ -101,6 +101,13 @@ def test_libsvm(read):
         ("Things\n" + BODY, {"label": -1}, "title: pass skip_rows"),
         (CLEAN.replace("red", "rosé").encode("cp1252"), {}, "pass its encoding"),
         ("", {}, "empty"),
+        (CLEAN.replace("blue", '"blue').replace("green", 'green"'), {}, "row 3.*multiline"),
+        ("n;kind\n1.200;a\n950;b", {"decimal": ","}, "row 2.*'1.200'.*thousands"),
+        ("n;kind\n,37;a\n,5;b", {}, "decimal=','"),
+        ("n,kind\nNA,a\n.,b\nNA,a\n.5,b", {}, "holds 'NA'.*na_values"),
+        ("1,0,2\n5,6,7\n8,9,1", {"label": 0, "header": True}, "position and another's name"),
+        ("1 1:1 2:2\n0 2:1\n", {"label": 2}, "in LIBSVM it comes first"),
+        ("1 1:1 2:2\n0 2:1\n", {"label": None, "na_values": ["2"]}, "for delimited text"),
         ("size,colour,kind\n", {}, "no rows"),
         ("1 1:1 5000:2\n0 2:1\n", {"label": None}, "5,000 features.*limit"),
     ],
@@ -125,3 +132,14 @@ def test_a_label_in_two_spellings_is_refused(read, twin):
 def test_a_parquet_index_is_not_left_out_in_silence(read, capsys):
     read(FRAME.set_index("size").to_parquet(), name="table.parquet")
     assert "left out the index 'size'" in capsys.readouterr().out
+
+
+def test_a_cell_may_hold_several_lines(read):
+    assert len(read(CLEAN.replace("blue", '"dark\nblue"')).rows) == 4
+    assert len(read(CLEAN.replace("blue", '"a, b,\nc"'), multiline=True).rows) == 4
+
+
+def test_labels_that_may_not_be_what_they_seem(read):
+    assert read("x,kind\n1,3.1\n2,3.10\n").classes == ["3.1", "3.10"]
+    with pytest.warns(UserWarning, match="'NA', which is taken for an arm"):
+        read(CLEAN + "1,red,NA\n")

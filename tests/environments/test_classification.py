@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import onlinrel_jax as ol
 from onlinrel_jax.environments.tables import shuffled
@@ -98,7 +99,12 @@ Y = pd.Series(np.arange(ROWS) % 2, name="y")
         ({"id": [f"u{i}" for i in range(ROWS)]}, Y, {}, "'id' has 3,000 different.*limit is 500"),
         ({"a": Y + 1}, pd.Series(np.arange(ROWS) / 7, name="price"), {}, "'price' has 3,000.*500"),
         ({c: [f"u{i % 400}" for i in range(ROWS)] for c in "abc"}, Y, {}, "1,201 features.*1,000"),
-        ({"y": Y}, Y, {}, "X holds the label"),
+        ({"y": Y}, Y, {}, "'y' is an outcome"),
+        ({"y": Y}, Y.astype("category"), {}, "'y' is an outcome"),
+        ({"PassengerId": np.arange(ROWS)}, Y, {}, "'PassengerId' is an ID"),
+        ({"day": pd.to_datetime(Y, unit="D")}, Y, {}, "'day' holds times"),
+        ({"a": [1, 2]}, pd.Series([0, 1], [1, 2]), {}, "another index"),
+        ({"a": [1, 2]}, [[0], [1, 1]], {}, "several lengths"),
         ({"a": [1, 2]}, [0, 1, 1], {}, r"y must have shape \[2\]"),
         ({"a": [1, 2]}, pd.Series([0, 1], [1, 0]), {}, "another order"),
         ({"a": [1, 2]}, [1, 1], {}, "only one class"),
@@ -113,3 +119,13 @@ Y = pd.Series(np.arange(ROWS) % 2, name="y")
 def test_a_table_that_cannot_serve_is_refused_by_name(X, y, options, message):
     with pytest.raises(ol.SettingError, match=message):
         ol.ClassificationBandit(pd.DataFrame(X), y, **options)
+
+
+def test_a_copy_of_the_label_is_noticed():
+    with pytest.warns(UserWarning, match="'target' is a copy of 'y'"):
+        ol.ClassificationBandit(pd.DataFrame({"target": Y}), Y.to_numpy())
+
+
+def test_a_sparse_matrix_and_a_shuffled_series_are_matched_by_position():
+    table = ol.ClassificationBandit(scipy.sparse.eye(2), pd.Series(["b", "a"], [1, 0]), **RAW)
+    assert (table.rows.tolist(), table.labels.tolist()) == ([[1, 0], [0, 1]], [1, 0])

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.stats import binom
 
 import onlinrel_jax as ol
 from tests.helpers import Always, assert_within_errors, simulate
@@ -151,6 +152,7 @@ def test_a_study_of_a_log_is_reported_and_resumed(tmp_path):
         ("0,1,.5 2,0,.5", {"arms": 2}, "row 3, column 'a', holds 2, which is not among"),
         ("0,1,.5 2,0,.4", {}, "never plays arm 1"),
         ("u,1,.5 v,0,.4", {"arms": ["u", "v", "w"]}, "never plays arm 'w'"),
+        ("0,1,1 1,0,1", {}, "every propensity is 1"),
         ("0,1,.25 1,0,.25", {}, "some arm is never played"),
         ("0,1,.5 1,0,.5", {"propensity": None}, "propensity is needed, or else uniform"),
         ("0,1,.5 1,0,.5", {"features": ["r"]}, "'r' is an outcome"),
@@ -162,6 +164,34 @@ def test_a_log_that_cannot_serve_is_refused_by_name(tmp_path, rows, options, mes
         ol.LoggedBandit.from_file(path, **{"arm": "a", "reward": "r", "propensity": "p"} | options)
 
 
-def test_logging_that_is_not_as_declared_is_noticed():
-    with pytest.warns(UserWarning, match=r"as often as.*uniform logging implies"):
-        ol.LoggedBandit(np.repeat([0, 1], [900, 100]), np.ones(1000), uniform=True)
+def test_logging_that_is_not_as_declared_is_noticed_and_recorded():
+    with pytest.warns(UserWarning, match="as often as the logging implies") as caught:
+        log = ol.LoggedBandit(np.repeat([0, 1], [900, 100]), np.ones(1000), uniform=True)
+    assert caught[0].filename == __file__
+    assert "will be biased" in repr(log)
+    with pytest.warns(UserWarning, match="other arms had no chance"):
+        ol.LoggedBandit([0, 1], [1, 1], [1, 0.5])
+    with pytest.raises(ol.SettingError, match="gives some arms no chance"):
+        ol.export_log(ol.SupLinUCB(), ol.LinearBandit(), 20)
+
+
+def test_columns_of_a_frame():
+    frame = pd.DataFrame({"a": [True, False], "r": pd.array([True, False], "boolean")})
+    log = ol.LoggedBandit(frame["a"], frame["r"], uniform=True, arms=[False, True])
+    assert (log.played.tolist(), log.rewards.tolist()) == ([1, 0], [1, 0])
+    with pytest.raises(ol.SettingError, match="'r' is an outcome"):
+        ol.LoggedBandit(frame["a"], frame["r"], None, frame[["r"]], uniform=True)
+
+
+@pytest.mark.parametrize("clicks", [0.7, 2, 4.5])
+def test_bands_cover_when_clicks_are_rare(clicks):
+    """One arm, so that each count of clicks gives one band, and the coverage is exact."""
+    coverage = 0
+    for count in range(14):
+        log = ol.LoggedBandit(np.zeros(500), np.arange(500) < count, uniform=True)
+        result = simulate(ol.Uniform(), log, 500, seeds=64, record=1)
+        band = ol.summarize(result, metric="reward").iloc[0]
+        coverage += binom.pmf(count, 500, clicks / 500) * (band["low"] < clicks < band["high"])
+    assert coverage > 0.93
+    with pytest.raises(ol.SettingError, match="lost 'log_error'"):
+        ol.summarize(result[["reward"]], metric="reward")

@@ -1,0 +1,88 @@
+"""Takes users' arrays, DataFrames and columns, and says which of them are features."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.data.columns import MOST_FEATURES, as_list, check_no_outcome, find_column
+
+
+def ndim(value: Any) -> int | None:
+    """None if its rows differ in length."""
+    try:
+        return np.ndim(value)
+    except ValueError:
+        return None
+
+
+def check_aligned(**given: Any) -> None:
+    """Rows are matched by position, so pandas objects must agree on what each position is."""
+    indexed = [(k, x.index) for k, x in given.items() if isinstance(x, pd.Series | pd.DataFrame)]
+    for name, index in indexed[1:]:
+        first, expected = indexed[0]
+        if len(index) == len(expected) and not index.equals(expected):
+            raise SettingError(
+                f"{name} has another index than {first}, or another order: align them, or pass "
+                "it as an array to match rows by position"
+            )
+
+
+def as_table(name: str, value: Any) -> pd.DataFrame:
+    if scipy.sparse.issparse(value):
+        if value.shape[-1] > MOST_FEATURES:
+            raise SettingError(
+                f"{name} has {value.shape[-1]:,} features, and the limit is {MOST_FEATURES:,}"
+            )
+        value = value.toarray()
+    if not isinstance(value, pd.DataFrame):
+        if ndim(value) != 2:
+            raise SettingError(f"{name} must be a DataFrame, or an array [rows, columns]")
+        value = pd.DataFrame(value)
+    if not len(value):
+        raise SettingError(f"{name} has no rows")
+    if value.columns.has_duplicates:
+        repeated = value.columns[value.columns.duplicated()][0]
+        raise SettingError(f"{name} has two columns {repeated!r}")
+    return value
+
+
+def as_column(name: str, value: Any, table: pd.DataFrame) -> pd.Series:
+    if ndim(value) != 1 or len(value) != len(table):
+        shape = list(np.shape(value)) if ndim(value) is not None else "rows of several lengths"
+        raise SettingError(f"{name} must have shape [{len(table)}], not {shape}")
+    column = pd.Series(value)
+    return column.set_axis(table.index).rename(name if column.name is None else column.name)
+
+
+def as_outcome(name: str, value: Any, features: pd.DataFrame) -> pd.Series:
+    """A label, an arm or a reward for each row. No policy may see it among the features."""
+    column = as_column(name, value, features)
+    check_no_outcome(features, column, named=getattr(value, "name", None) is not None)
+    return column
+
+
+def feature_table(
+    table: pd.DataFrame, features: Any, drop: Any, outcomes: list[Any], categorical: list[Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns of a file that are features, and remarks on those left out unasked."""
+
+    def found(setting: str, given: Any) -> list[Any]:
+        return [find_column(table, setting, column) for column in as_list(given)]
+
+    unused, remarks = [*outcomes, *found("drop", drop)], []
+    if features is None:
+        has_header = any(isinstance(name, str) for name in table) and "label" not in table.attrs
+        for name in table.columns.difference(unused, sort=False):
+            # A saved index has no name, and in a table sorted by label would give the label away.
+            if not isinstance(name, str) and (has_header or table[name].isna().all()):
+                unused.append(name)
+                remarks.append(f"left out column {name}, which has no name")
+    elif leaks := set(found("features", features)) & set(outcomes):
+        raise SettingError(f"column {leaks.pop()!r} is an outcome, and cannot be a feature")
+    names = table.columns if features is None else found("features", features)
+    chosen = table[[name for name in names if name not in unused]]
+    codes = [name for name in found("categorical", categorical) if name in chosen]
+    return chosen.astype(dict.fromkeys(codes, "category")), remarks
