@@ -63,6 +63,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
+    from matplotlib.figure import Figure  # Here, because importing it takes half a second.
+
     check_number("--noise-variance", given.noise_variance, at_least=0)
     check_band(given.level, given.band)
     policies = figure2_policies(given.delta, given.width_scale, given.residual, given.explore)
@@ -90,10 +92,10 @@ def run(given: argparse.Namespace) -> None:
         **engine_options(given),
     )
 
-    shown = {"level": given.level, "kind": given.band, "metric": given.metric}
+    shown: dict = {"level": given.level, "kind": given.band, "metric": given.metric}
     save(result, out / "result.nc")
     save_table(summarize(result, **shown).reset_index(), out / "summary.csv")
-    save_figure(plot_figure2(result, **shown), out / "figure2")
+    save_figure(plot_figure2(result, figure=Figure, **shown), out / "figure2")
     print(_report(result, shown))
     print(f"Wrote figure2.png, figure2.pdf, result.nc and summary.csv to {out}")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from onlinrel_jax.analysis.bands import band
-from onlinrel_jax.analysis.layout import add_legend
+from onlinrel_jax.analysis.layout import NewFigure, add_legend, pyplot_figure
 from onlinrel_jax.analysis.plots import draw_bands
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.policies.linrel import LinRel
@@ -38,17 +38,21 @@ def figure2_policies(
 
 
 def plot_figure2(
-    result: xr.Dataset, *, level: float = 0.95, kind: str = "pointwise", metric: str = "regret"
+    result: xr.Dataset,
+    *,
+    level: float = 0.95,
+    kind: str = "pointwise",
+    metric: str = "regret",
+    figure: NewFigure = pyplot_figure,
 ) -> "Figure":
     """Two panels: all three policies, and the lower two on a scale that shows their bands.
 
-    `result` comes from simulating `figure2_policies` on a `LinearBandit`.
+    `result` comes from simulating `figure2_policies` on a `LinearBandit`. The other arguments are
+    those of `plot_sweep`.
     """
-    from matplotlib.figure import Figure  # Here, because importing it takes half a second.
-
     bands = band(result, level, kind=kind, metric=metric)
-    figure = Figure(figsize=(7.2, 3.7), layout="constrained")
-    whole, close_up = figure.subplots(1, 2)
+    drawn = figure(figsize=(7.2, 3.7), layout="constrained")
+    whole, close_up = drawn.subplots(1, 2)
     add_legend(whole, draw_bands(whole, bands))
     add_legend(close_up, draw_bands(close_up, bands, only=["LinRel", "OnLinRel"]))
     whole.set_title("(a) All three policies", loc="left", fontsize="medium")
@@ -57,8 +61,8 @@ def plot_figure2(
         close_up.set_ylim(bottom=0)
     settings = "; ".join([paper_settings(result), *open_choices(result).values()])
     caption = [f"Shading: {bands.attrs['description']}.", textwrap.fill(f"{settings}.", 125)]
-    figure.supxlabel("\n".join(caption), fontsize=7.5, x=0.01, ha="left")
-    return figure
+    drawn.supxlabel("\n".join(caption), fontsize=7.5, x=0.01, ha="left")
+    return drawn
 
 
 def paper_settings(result: xr.Dataset) -> str:
