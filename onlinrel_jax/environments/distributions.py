@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.core import random
@@ -16,7 +17,9 @@ def _gaussian(key: PRNGKeyArray, shape: Shape) -> Array:
 
 def _sphere(key: PRNGKeyArray, shape: Shape) -> Array:
     vectors = _gaussian(key, shape)
-    return vectors * (1 / jnp.linalg.norm(vectors, axis=-1, keepdims=True))
+    # Without the barrier XLA makes an rsqrt, which in JAX 0.10 costs a seventh of a CPU's round.
+    lengths = lax.optimization_barrier(jnp.linalg.norm(vectors, axis=-1, keepdims=True))
+    return vectors * (1 / lengths)
 
 
 def _signed_uniform(key: PRNGKeyArray, shape: Shape) -> Array:
