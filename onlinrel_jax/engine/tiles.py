@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array
+from threadpoolctl import threadpool_limits
 
 from onlinrel_jax.core.errors import SimulationError
 from onlinrel_jax.core.result import METRICS
@@ -68,7 +69,9 @@ class Job:
                     with lock:
                         on_progress(rounds_played)
 
-        self._in_threads(work, [places[device] for device in self.plan.workers])
+        # Every core has a tile, so threads of LAPACK's own would only wait for each other.
+        with threadpool_limits(1, "blas"):
+            self._in_threads(work, [places[device] for device in self.plan.workers])
         return {"compile_seconds": compiled - began, "run_seconds": time.perf_counter() - compiled}
 
     def _in_threads(self, work: Callable[..., None], arguments: Iterable[tuple]) -> None:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import jax
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import onlinrel_jax as ol
 from onlinrel_jax.cli.main import main
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.simulation import Simulation
+from onlinrel_jax.engine.tiles import Job
 from tests.helpers import run_python, simulate
 
 without_gpu = pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")
@@ -83,3 +85,16 @@ main(["run", "s.toml", "--out", sys.argv[1]])
     assert "cache_misses" not in second.stdout
     assert second.stdout.count("cache_hits") == first.stdout.count("cache_misses") > 0
     assert ol.load(tmp_path / "a" / "result.nc").equals(ol.load(tmp_path / "b" / "result.nc"))
+
+
+def test_lapack_keeps_to_one_thread_only_while_tiles_play(monkeypatch):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    if not blas_threads():
+        pytest.skip("this BLAS has no threads to set")
+    during = set()
+    monkeypatch.setattr(Job, "_raise_faults", lambda *_: during.update(blas_threads()))
+    with threadpool_limits(2, "blas"):
+        simulate(*SMALL)
+        assert (during, blas_threads()) == ({1}, {2})
