@@ -55,6 +55,7 @@ def split(key: PRNGKeyArray, count: int = 2) -> PRNGKeyArray:
 
 @partial(jax.jit, static_argnames="shape")
 def bits(key: PRNGKeyArray, shape: Shape = ()) -> UInt32[Array, "..."]:
+    """Uniform 32-bit words."""
     return threefry(key, _DRAW, jnp.arange(math.prod(shape), dtype=jnp.uint32)).reshape(shape)
 
 

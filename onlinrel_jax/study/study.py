@@ -78,6 +78,7 @@ class Study:
 
     @classmethod
     def from_file(cls, path: PathLike) -> "Study":
+        """Read a TOML file. The files and modules that it names are looked for beside it."""
         path = Path(path).expanduser()
         try:
             settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))

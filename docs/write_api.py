@@ -1,0 +1,77 @@
+"""Writes api.md from the docstrings. A test fails when that page is out of date.
+
+python docs/write_api.py
+"""
+
+import inspect
+import operator
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import onlinrel_jax as ol
+
+PAGE = Path(__file__).with_name("api.md")
+INTRODUCTION = """# API reference
+
+All names are in `onlinrel_jax`, here `ol`. Its submodules are private, but for `ol.random`.
+`help(ol.NAME)` adds examples, and `onlinrel COMMAND --help` lists a command's flags. This page is
+written from the docstrings by `python docs/write_api.py`."""
+SECTIONS = {
+    "Simulating": "simulate grid Agent Agent.select Agent.update Agent.observe Agent.explain",
+    "Sweeping and tuning": "Study Study.from_file Study.cost Study.run tune",
+    "Statistics and files": "band summarize compare report save load",
+    "Figures": "plot_regret plot_sweep plot_heatmap plot_differences figure2_policies plot_figure2",
+    "Policies": """OnLinRel LinRel SupLinRel LinUCB SupLinUCB OFUL GPUCB LinTS LangevinTS Greedy
+        EpsilonGreedy SquareCB Logistic DiscountedLinUCB SlidingWindowLinUCB Uniform PerArm""",
+    "Environments": """LinearBandit ArrayBandit ClassificationBandit ClassificationBandit.from_file
+        LoggedBandit LoggedBandit.from_file export_log""",
+    "Theory": "regret_bound plot_bound estimate_c coefficients plot_coefficients",
+    "Extending": """Policy IndexPolicy OptimisticPolicy Problem Offer Choice Feedback Bounds
+        best_arm Environment Round any_run random.normal random.uniform random.student random.bits
+        random.split random.fold_in""",
+    "Errors": "OnLinRelError SettingError SimulationError PolicyWarning",
+}
+
+
+def call_of(name: str, value: Any) -> str:
+    """The signature without annotations, or nothing for what is subclassed or caught."""
+    if inspect.isabstract(value) or (inspect.isclass(value) and issubclass(value, Exception)):
+        return ""
+
+    def plain(each: inspect.Parameter) -> inspect.Parameter:
+        default = ... if inspect.isfunction(each.default) else each.default
+        return each.replace(annotation=each.empty, default=default)
+
+    parameters = inspect.signature(value).parameters
+    bare = inspect.Signature([plain(each) for key, each in parameters.items() if key != "self"])
+    call = f"{name}{bare}".replace("Ellipsis", "...")
+    return f"```text\n{textwrap.fill(call, 100, subsequent_indent='    ')}\n```"
+
+
+def paragraphs_of(value: Any) -> list[str]:
+    text = (inspect.getdoc(value) or "").partition("\n\nExample:")[0]
+    paragraphs = []
+    for paragraph in text.split("\n\n"):
+        if match := re.fullmatch(r"(Args|Attributes|Returns|Raises|Warns):\n(.*)", paragraph, re.S):
+            body = re.sub(r"(?m)^([\w, ]+):", r"- `\1`:", textwrap.dedent(match[2]))
+            title = "" if match[1] == "Args" else f"{match[1]}:\n\n"
+            paragraph = title + body.replace("\n    ", "\n  ")
+        paragraphs.append(paragraph)
+    return paragraphs
+
+
+def page() -> str:
+    links = (f"[{title}](#{title.lower().replace(' ', '-')})" for title in SECTIONS)
+    parts = [INTRODUCTION, " ·\n".join(links)]
+    for title, names in SECTIONS.items():
+        parts.append(f"## {title}")
+        for name in names.split():
+            value = operator.attrgetter(name)(ol)
+            parts += [f"### `{name}`", call_of(name, value), *paragraphs_of(value)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
