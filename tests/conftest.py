@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import jax
 import matplotlib
@@ -6,9 +7,6 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
-# Commands under test, here and in new processes, must not touch the user's cache.
-os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
-jax.config.update("jax_enable_compilation_cache", False)
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
@@ -21,9 +19,21 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 
 
+def pytest_configure(config):
+    """Workers and new processes inherit one cache of compilations, which is not the user's."""
+    if hasattr(config, "workerinput"):
+        return
+    cache = tempfile.TemporaryDirectory()
+    config.add_cleanup(cache.cleanup)
+    options = {"compilation_cache_dir": cache.name, "persistent_cache_min_compile_time_secs": 0}
+    for name, value in options.items():
+        os.environ[f"JAX_{name.upper()}"] = str(value)
+        jax.config.update(f"jax_{name}", value)
+
+
 @pytest.fixture
 def compilations():
-    """A list that gains an entry whenever XLA compiles something."""
+    """A list that gains an entry whenever a program is compiled, or loaded from the cache."""
     _compilations.clear()
     return _compilations
 

@@ -9,6 +9,8 @@ from tests.helpers import ROOT
 SMALL = {"horizon": 60, "instances": 4, "seeds": 2, "steps": 2, "log_rows": 2000}
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
+pytestmark = pytest.mark.slow
+
 
 def outputs(notebook):
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]

@@ -46,6 +46,7 @@ def random_walks(experiments, instances):
 
 
 @pytest.mark.parametrize("instances", [20, 100])
+@pytest.mark.slow
 def test_a_simultaneous_band_covers_the_whole_curve(instances):
     result = random_walks(1500, instances)
     assert_within_errors(covers(ol.band(result, 0.9, kind="simultaneous"), 0).all(1), 0.9)
@@ -57,6 +58,7 @@ def test_a_simultaneous_band_of_few_units_errs_on_the_safe_side():
     assert covers(bands, 0).all(1).mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_bands_cover_real_regret_curves():
     result = simulate(ol.LinUCB(), ol.LinearBandit(), 200, instances=128 * 300, record=20)
     regret = result["regret"].values

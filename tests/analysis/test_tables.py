@@ -39,6 +39,7 @@ def test_comparisons_are_paired_t_tests_on_instances():
     np.testing.assert_allclose(strict["p_adjusted"], (3 * test.pvalue).clip(max=1))
 
 
+@pytest.mark.slow
 def test_the_correction_holds_false_findings_to_the_level():
     generator = np.random.default_rng(1)
     tables = [ol.compare(result_of(generator.normal(size=(6, 8, 2, 1))), 0.8) for _ in range(300)]

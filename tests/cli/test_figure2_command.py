@@ -8,6 +8,7 @@ from onlinrel_jax.cli.main import main
 from tests.helpers import run_python
 
 
+@pytest.mark.slow
 def test_every_flag_reaches_the_result(tmp_path):
     flags = """--dim 3 --arms 4 --horizon 1e2 --delta 0.2 --features cube --fixed-arms
         --theta positive --theta-scale 2 --noise student --noise-df 4 --noise-sd 0.1 --explore ucb

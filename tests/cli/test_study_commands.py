@@ -29,6 +29,7 @@ def onlinrel(tmp_path, monkeypatch, capsys):
     return command
 
 
+@pytest.mark.slow
 def test_run_then_report(onlinrel, tmp_path, monkeypatch):
     assert "To do   36 runs" in onlinrel("run study.toml --dry-run")
     assert not (tmp_path / "out").exists()

@@ -9,7 +9,10 @@ import onlinrel_jax as ol
 from tests.helpers import ROOT, assert_within_errors, simulate
 
 DATA = Path(os.environ.get("ONLINREL_DATA", ROOT.parent / "shared" / "data"))
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are absent")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are absent"),
+]
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,7 @@ def test_every_command_says_so_in_one_line(command, tmp_path, monkeypatch, capsy
     assert "no GPU" in line
 
 
+@pytest.mark.slow
 def test_a_second_command_loads_what_the_first_compiled(tmp_path):
     (tmp_path / "s.toml").write_text("horizon = 5\n[policies.Uniform]")
     script = """

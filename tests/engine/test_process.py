@@ -11,6 +11,8 @@ import xarray as xr
 import onlinrel_jax as ol
 from tests.helpers import run_python, simulate
 
+pytestmark = pytest.mark.slow
+
 
 def test_import_and_help_start_no_back_end_and_change_no_setting():
     script = """

@@ -41,6 +41,7 @@ def test_it_fires_on_many_fresh_arms_in_two_dimensions():
         (ol.LinearBandit(features=lambda key: ol.random.normal(key, (10, 3)) @ SUBSPACE), 5000, 32),
     ],
 )
+@pytest.mark.slow
 def test_it_is_silent_where_residuals_fall_or_it_is_too_early(environment, horizon, instances):
     assert found(environment, horizon, instances=instances) == []
 

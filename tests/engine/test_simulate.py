@@ -57,6 +57,7 @@ def small(policies=POLICIES, **changes):
 
 
 @pytest.mark.xdist_group("small")
+@pytest.mark.slow
 class TestSameRuns:
     def test_more_seeds_or_one_run_alone(self):
         whole = small(seeds=12)

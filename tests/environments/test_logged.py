@@ -71,6 +71,7 @@ def test_more_seeds_do_not_shrink_the_error_of_a_small_log():
         assert (band["high"] - band["mean"] > 1.7 * textbook).all()
 
 
+@pytest.mark.slow
 def test_replays_of_simulated_logs_cover_the_true_value_of_a_learner():
     logs, generator = 150, np.random.default_rng(1)
 
@@ -102,6 +103,7 @@ def test_replays_of_simulated_logs_cover_the_true_value_of_a_learner():
     assert found["se"].mean() < 2 * found["mean"].std()
 
 
+@pytest.mark.slow
 def test_an_exported_run_replays_to_the_value_of_the_environment(tmp_path):
     environment = ol.LinearBandit(2, 3, theta=[0.8, -0.6])
     frame = ol.export_log(ol.EpsilonGreedy(0.6), environment, 20_000, seed=2)

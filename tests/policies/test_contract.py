@@ -75,6 +75,7 @@ def test_learns(label, result):
 
 
 @each_policy
+@pytest.mark.slow
 def test_agent_chooses_as_the_engine_does(label, data, result):
     agent = ol.Agent(POLICIES[label], DIM, ARMS, HORIZON, seed=3, dtype="float64")
     for round, arm in enumerate(result["arm"].sel(policy=label, seed=3).values):
@@ -93,6 +94,7 @@ def test_keeps_no_history(label):
     assert size(10**8) <= stages * size(10**4)
 
 
+@pytest.mark.slow
 def test_every_policy_learns_with_all_options_of_the_environment_at_once():
     environment = ol.LinearBandit(
         2,

@@ -71,6 +71,7 @@ def test_langevin_draws_from_the_same_posterior(settings):
     assert_posterior(lambda z, r, a, b: policy.select(taught(policy, z, r, a), AXES, b).note.theta)
 
 
+@pytest.mark.slow
 def test_langevin_has_the_regret_of_lints_and_learns_with_adam():
     policies = {
         "LinTS": ol.LinTS(0.5, 2),
@@ -83,6 +84,7 @@ def test_langevin_has_the_regret_of_lints_and_learns_with_adam():
     assert adam.mean() < 2 * exact.mean()
 
 
+@pytest.mark.slow
 def test_langevin_keeps_up_with_lints_under_batches():
     environment = ol.LinearBandit(20, features="positive", batch=100)
     policies = [ol.LinTS(0.32), ol.LangevinTS(0.32)]

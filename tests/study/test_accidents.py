@@ -12,7 +12,10 @@ import onlinrel_jax as ol
 from onlinrel_jax.study.catalog import BUILT_IN
 from tests.helpers import run_python
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits"),
+]
 
 
 def study_file(folder, policies, top):

@@ -14,7 +14,7 @@ import onlinrel_jax as ol
 from onlinrel_jax.engine.fingerprint import software
 from onlinrel_jax.study.store import Store
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 
 
 @pytest.fixture(scope="module")

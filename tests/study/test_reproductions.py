@@ -3,6 +3,8 @@ import pytest
 
 from onlinrel_jax.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "instances", "independent"),

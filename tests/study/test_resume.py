@@ -38,6 +38,7 @@ def alphas(*values):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_only_new_work_runs(run, changes, new_runs):
     run()
     again = run(**changes)

@@ -76,6 +76,7 @@ def test_values_that_only_change_numbers_share_one_compilation(run, compilations
     assert len(np.unique(result["regret"].sum(("instance", "seed", "round")))) == 12
 
 
+@pytest.mark.slow
 def test_words_flags_arrays_and_functions_can_be_swept(run, tmp_path):
     sweep = {
         "environment.fixed_arms": [False, True],

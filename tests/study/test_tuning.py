@@ -8,6 +8,7 @@ import onlinrel_jax as ol
 from tests.helpers import Gap, Stateless, simulate
 
 
+@pytest.mark.slow
 def test_from_a_bad_start_it_matches_a_fine_grid():
     environment, horizon = ol.LinearBandit(noise_sd=1), 300
     start = ol.LinUCB(alpha=30, ridge=0.01)
@@ -45,6 +46,7 @@ class Aiming(Stateless):
         ),
     ],
 )
+@pytest.mark.slow
 def test_any_optimiser_finds_a_known_minimum(ends, options):
     sizes = {"steps": 40, "instances": 64, "held_out": 64}
     tuned = ol.tune(Aiming(), Gap(), 50, {"place": ends}, progress=False, **sizes, **options)
