@@ -1,0 +1,142 @@
+"""Records what a release offers and stores, so that test_released.py can hold later code to it.
+
+Run it once, with the release installed: python tests/released/record.py tests/released/COMMIT
+"""
+
+import argparse
+import dataclasses
+import inspect
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import onlinrel_jax as ol
+from onlinrel_jax.cli.main import COMMANDS
+
+STUDY = """
+horizon = 30
+instances = 3
+seeds = 2
+record = 3
+
+[environment]
+dim = 2
+arms = 3
+
+[policies.OnLinRel]
+
+[policies.ucb]
+kind = "LinUCB"
+
+[sweep]
+horizon = [20, 30]
+"environment.noise_sd" = [0.1, 1]
+"policies.ucb.alpha" = [0.5, 2]
+"""
+RUNS = {"instances": 3, "seeds": 2, "record": 3, "progress": False}
+ROWS = np.sin(np.arange(1200.0) ** 2).reshape(600, 2)
+
+
+def results(study_file):
+    """One result of each kind."""
+    policies, bandit = [ol.OnLinRel(), ol.LinUCB()], ol.LinearBandit(2, 3)
+    arms = np.arange(600) % 2
+    log = ol.LoggedBandit(arms, (ROWS[:, 0] > 0) == arms, features=ROWS, uniform=True)
+    with tempfile.TemporaryDirectory() as out:
+        return {
+            "plain": ol.simulate(policies, bandit, 30, traces=["arm", "width", "residual"], **RUNS),
+            "summary": ol.simulate(policies, bandit, 30, summary=True, **RUNS),
+            "log": ol.simulate([ol.LinUCB(), ol.Uniform()], log, 30, **RUNS),
+            "study": ol.Study.from_file(study_file).run(out, progress=False),
+        }
+
+
+def statistics(result):
+    metric = "reward" if "log_error" in result else "regret"
+    summary, paired = ol.summarize(result, metric=metric), ol.compare(result, metric=metric)
+    columns = {name: summary[name] for name in ("mean", "se", "low", "high", "median", "round")}
+    columns |= {f"paired {name}": paired[name] for name in ("difference", "se", "p_adjusted")}
+    return {name: column.tolist() for name, column in columns.items()}
+
+
+def draws():
+    """Of `ol.random`, and of environments as a policy meets them under a root seed."""
+    key = jax.random.key(7)
+    drawn = {
+        "bits": ol.random.bits(key, (3,)),
+        "uniform": ol.random.uniform(key, (3,)),
+        "normal": ol.random.normal(key, (3,)),
+        "student": ol.random.student(key, 3, (3,)),
+        "split": jax.random.key_data(ol.random.split(key)),
+        "fold_in": jax.random.key_data(ol.random.fold_in(key, 5)),
+    }
+    run = {"instance": 5, "seed": 3, "root_seed": 2**40 + 1}
+    environments = {
+        "fresh arms": ol.LinearBandit(2, 3),
+        "fixed arms": ol.LinearBandit(2, 3, fixed_arms=True),
+        "clicks": ol.LinearBandit(2, 3, noise="bernoulli", link="logistic"),
+        "table": ol.ClassificationBandit(ROWS, ROWS.argmax(1)),
+    }
+    drawn |= {name: ol.export_log(ol.Uniform(), x, 4, **run) for name, x in environments.items()}
+    return {name: np.asarray(values, float).ravel().tolist() for name, values in drawn.items()}
+
+
+def _parameters(function):
+    def default(value):
+        if value is inspect.Parameter.empty:
+            return "required"
+        return repr(value) if isinstance(value, str | int | float | tuple | None) else "optional"
+
+    parameters = inspect.signature(function).parameters.values()
+    return [f"{each.name} {each.kind.name} {default(each.default)}" for each in parameters]
+
+
+def names():
+    """Every public name, with its parameters if it is called."""
+    found = {name: getattr(ol, name) for name in ol.__all__}
+    for name in ("normal", "uniform", "student", "bits", "split", "fold_in"):
+        found[f"random.{name}"] = getattr(ol.random, name)
+    for name, kind in list(found.items()):
+        if inspect.isclass(kind) and not issubclass(kind, Exception):
+            fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+            members = dict.fromkeys(x.name for x in fields) | dict(inspect.getmembers(kind))
+            found |= {f"{name}.{k}": x for k, x in members.items() if not k.startswith("_")}
+
+    def is_called(value):
+        ours = getattr(value, "__module__", "").startswith("onlinrel_jax")
+        is_error = inspect.isclass(value) and issubclass(value, Exception)
+        return ours and callable(value) and not is_error
+
+    return {name: _parameters(x) if is_called(x) else [] for name, x in sorted(found.items())}
+
+
+def flags():
+    """Each command's arguments, with their defaults and choices."""
+    found = {}
+    for command, module in COMMANDS.items():
+        module.add_arguments(parser := argparse.ArgumentParser(add_help=False))
+        for action in parser._actions:
+            for flag in action.option_strings or [action.dest]:
+                found[f"{command} {flag}"] = [str(action.default), *map(str, action.choices or ())]
+    return found
+
+
+def main(folder):
+    folder.mkdir()
+    (folder / "study.toml").write_text(STUDY.lstrip())
+    made = results(folder / "study.toml")
+    for name, result in made.items():
+        ol.save(result, folder / f"{name}.nc")
+    tables = {name: statistics(result) for name, result in made.items()}
+    records = {"names": names(), "flags": flags(), "draws": draws(), "statistics": tables}
+    for name, record in records.items():
+        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
+        (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
