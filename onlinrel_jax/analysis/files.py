@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import FORMAT_VERSION
+from onlinrel_jax.core.log_error import LOG_COORDINATES
+from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, LOG_ERROR
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,7 +56,9 @@ def load(path: PathLike) -> xr.Dataset:
     if not Path(path).expanduser().is_file():
         raise FileNotFoundError(f"there is no file {path}")
     try:
-        result = xr.load_dataset(path, engine="h5netcdf")
+        # Given a path, HDF5 would lock the file, and fail if another process had.
+        with Path(path).expanduser().open("rb") as file:
+            result = xr.load_dataset(file, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise SettingError(f"{path} is damaged, or is not a result file: {error}") from error
     version = result.attrs.get("format_version")
@@ -65,6 +69,19 @@ def load(path: PathLike) -> xr.Dataset:
             f"{path} has result format {version}, and this version of onlinrel-jax reads only "
             f"format {FORMAT_VERSION}: upgrade onlinrel-jax"
         )
+    return _with_log_coordinates(result)
+
+
+def _with_log_coordinates(result: xr.Dataset) -> xr.Dataset:
+    """A replay that was saved without them gets NaN, since xarray joins only like with like."""
+    if LOG_ERROR not in result or "reward" not in result:
+        return result
+    for name, own_dims in LOG_COORDINATES.items():
+        if name not in result.coords:
+            sizes = {
+                k: n for k, n in result["reward"].sizes.items() if k in own_dims or k not in DIMS
+            }
+            result.coords[name] = list(sizes), np.full(list(sizes.values()), np.nan)
     return result
 
 

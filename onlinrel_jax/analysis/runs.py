@@ -7,9 +7,11 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from onlinrel_jax.analysis.joins import check_runs_are_whole, over, shared_error, summary_parts
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, SUMMARY_DIMS
+from onlinrel_jax.core.log_error import LOG_COORDINATES
+from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, METRICS, RUN_DIMS
 
 
 @dataclass(frozen=True)
@@ -31,23 +33,17 @@ class Runs:
         if LOG_ERROR in result and "regret" in str(metric):
             raise SettingError("the replay of a log has no regret: pass the metric 'reward'")
         check_choice("metric", metric, _metrics(result))
-        if metric in result:
-            if (
-                result[metric].attrs.get("ancillary_variables") == LOG_ERROR
-                and LOG_ERROR not in result
-            ):
-                raise SettingError(f"result has lost {LOG_ERROR!r}, which the bands of a log need")
-            shared = result.get(LOG_ERROR) if metric == "reward" else None
-            shared = None if shared is None else _over(shared, ("policy", "round"))
-            return Runs(_over(result[metric].astype(float, copy=False), DIMS), log_error=shared)
-        final, mean, sd = (
-            _over(result[f"{metric}_{part}"], dims).rename(metric)
-            for part, dims in SUMMARY_DIMS.items()
-        )
-        horizon = result.coords.get("horizon", result.attrs.get("horizon"))
-        if horizon is None:
-            raise SettingError("result has lost its horizon: select from it without drop=True")
-        return Summary(final.assign_coords(round=horizon), mean, sd)
+        if metric not in result:
+            return Summary(*summary_parts(result, metric))
+        if result[metric].attrs.get("ancillary_variables") == LOG_ERROR and LOG_ERROR not in result:
+            raise SettingError(f"result has lost {LOG_ERROR!r}, which the bands of a log need")
+        curves = over(result[metric].astype(float, copy=False), DIMS)
+        if metric in METRICS and (LOG_ERROR not in result or ACCEPTED in result):
+            check_runs_are_whole(curves, result.get(ACCEPTED))
+        curves = curves.drop_vars(LOG_COORDINATES, errors="ignore")
+        if metric == "reward" and LOG_ERROR in result:
+            return Runs(curves, log_error=shared_error(result, curves))
+        return Runs(curves)
 
     def all_curves(self, needed_by: str) -> xr.DataArray:
         return self.curves
@@ -83,14 +79,7 @@ class Runs:
 
         Of a replay, that is the last which all runs reached.
         """
-        if round is not None:
-            return self._mapped(lambda x: _at_round(x, round))
-        rounds, others = self.curves["round"], set(self.curves.dims) - {"horizon", "round"}
-        if self.log_error is not None:
-            rounds = rounds.where(self.curves.notnull().all(others), 0)
-        elif "horizon" in self.curves.coords:
-            rounds = rounds.where(self.curves.notnull().any(others), 0)
-        return self._mapped(lambda x: x.isel(round=rounds.argmax("round")))
+        return self._mapped(_round_picker(self.curves, round, of_log=self.log_error is not None))
 
     def differences(self, first: list[str], second: list[str]) -> "Runs":
         """Run by run. Two policies may use different rows of a log, so its errors add."""
@@ -121,6 +110,7 @@ class Summary(Runs):
 
     mean: xr.DataArray
     sd: xr.DataArray  # Between units.
+    whole: bool  # Whether those two describe just the runs in `curves`.
 
     def all_curves(self, needed_by: str) -> xr.DataArray:
         raise SettingError(
@@ -129,18 +119,20 @@ class Summary(Runs):
         )
 
     def mean_and_error(self) -> tuple[xr.DataArray, xr.DataArray]:
-        if any(self.mean.attrs[name] != self.counts()[name] for name in ("instances", "seeds")):
-            self.all_curves("the mean curve of a selection of runs")
+        if not self.whole:
+            self.all_curves("the mean curve of a join or a selection of runs")
         return self.mean.drop_attrs(), self.sd.drop_attrs() / np.sqrt(self.unit_count)
 
     def median(self) -> xr.DataArray:
         return self.mean * np.nan
 
     def at(self, round: int | None) -> Runs:
-        if round is None or (self.curves["round"] == round).all():
+        mean, sd = map(_round_picker(self.mean, round), (self.mean, self.sd))
+        if (self.curves["round"].variable == mean["round"].variable).all():
             return Runs(self.curves)
-        mean, sd = (_at_round(x, round) for x in (self.mean, self.sd))
-        return Summary(self.curves.assign_coords(round=round), mean, sd)
+        return Summary(
+            self.curves.assign_coords(round=mean["round"].variable), mean, sd, self.whole
+        )
 
 
 def _metrics(result: xr.Dataset) -> list[str]:
@@ -149,22 +141,27 @@ def _metrics(result: xr.Dataset) -> list[str]:
     return [x for x in summarised if {f"{x}_mean", f"{x}_sd"} <= set(names)] or names
 
 
-def _over(values: xr.DataArray, dims: tuple[str, ...]) -> xr.DataArray:
-    """The values over policy, any swept dimensions, and then the other `dims`."""
-    for dim in dims:
-        if dim not in values.dims:  # `.sel(seed=3)` leaves a coordinate but no dimension.
-            if dim not in values.coords:
-                raise SettingError(f"result has no {dim!r}: pass it as simulate returned it")
-            values = values.expand_dims(dim)
-        if not values.sizes[dim]:
-            raise SettingError(f"result is empty along {dim!r}")
-    return values.transpose("policy", ..., *dims[1:])
-
-
-def _at_round(values: xr.DataArray, round: int) -> xr.DataArray:
-    if round not in values["round"].values:
+def _round_picker(
+    curves: xr.DataArray, round: int | None, *, of_log: bool = False
+) -> Callable[[xr.DataArray], xr.DataArray]:
+    """What selects that round, or the last, from an array like `curves`."""
+    rounds, known = curves["round"], curves.notnull()
+    if round is None:
+        others = set(curves.dims) - {"horizon", "round"}
+        reached = known.all(others) if of_log else known.any(others)
+        place = rounds.where(reached, 0).argmax("round").variable
+    elif round in rounds.values:
+        place = rounds.values.tolist().index(round)
+    else:
         raise SettingError(f"round {round!r} was not recorded")
-    return values.sel(round=round)
+    if curves.name in METRICS and "horizon" not in curves.dims and not of_log:
+        known = known.any(set(RUN_DIMS) & set(curves.dims))
+        if (known.any("round") & ~known.isel(round=place)).any():
+            raise SettingError(
+                f"round {rounds[place].item():,} was not recorded in all of the result, as when "
+                "results with different horizons are joined: name a round that they all have"
+            )
+    return lambda values: values.isel(round=place)
 
 
 def _of_policies(labels: list[str], values: xr.DataArray) -> xr.DataArray:

@@ -2,6 +2,7 @@
 
 FORMAT_VERSION = 1
 DIMS = ("policy", "instance", "seed", "round")
+RUN_DIMS = ("instance", "seed")
 METRICS = {
     "regret": "cumulative regret",
     "realized_regret": "cumulative realized regret",

@@ -13,8 +13,9 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import any_run, take, where
 from onlinrel_jax.core.environment import Log, Round
+from onlinrel_jax.core.log_error import LOG_COORDINATES, facts_of, log_error
 from onlinrel_jax.core.policy import Choice, Offer, Policy
-from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR
+from onlinrel_jax.core.result import ACCEPTED, LOG_ERROR
 from onlinrel_jax.engine import protocol
 
 SUMS = ("reward", "squared_reward", ACCEPTED)  # A replay keeps these in place of METRICS.
@@ -54,35 +55,19 @@ def search(
 
 
 def summed_up(curves: xr.Dataset, log: Log) -> xr.Dataset:
-    """Turn a replay's last two `SUMS` into each run's accepted rounds, and the log's own error.
-
-    A log holds about `log.rounds` independent rounds of any one policy. However many seeds replay
-    it, a mean reward is therefore uncertain by the reward's standard deviation over their root.
-    """
-    rounds = curves["round"]
-    mean, square = (curves[name].mean(DIMS[1:3], skipna=False) / rounds for name in SUMS[:2])
-    # The log's own variance is a floor, since a policy may happen to meet no click at all.
-    variance = (square - mean**2).clip(min=log.rewards.var())
-    error = rounds * np.sqrt((variance + _unseen_variance(log)) / log.rounds)
+    """Turn a replay's last two `SUMS` into each run's accepted rounds, and the log's own error."""
+    facts = (xr.full_like(curves["policy"], fact, float) for fact in facts_of(log))
+    sources = [curves["reward"].copy(), curves[SUMS[1]], *facts]
     accepted = curves[ACCEPTED].isel(round=-1, drop=True).astype(np.int64)
     described = {
         ACCEPTED: accepted.assign_attrs(long_name="rounds accepted"),
-        LOG_ERROR: error.transpose("policy", "round").assign_attrs(
+        LOG_ERROR: log_error(*sources).assign_attrs(
             long_name="standard error of the reward that is due to the log"
         ),
     }
+    kept = {name: (x.dims, x.values) for name, x in zip(LOG_COORDINATES, sources, strict=True)}
     curves["reward"].attrs["ancillary_variables"] = LOG_ERROR
-    return curves.drop_vars(SUMS[1]).assign(described)
-
-
-def _unseen_variance(log: Log) -> float:
-    """What two more clicks would add. Without it, bands on rare clicks are too narrow.
-
-    This is Agresti and Coull's correction, with a click's size read from the rewards' moments.
-    """
-    squares = (log.rewards - log.rewards.mean()) ** 2
-    squared_click = (squares**2).sum() / squares.sum() if np.ptp(log.rewards) else 1
-    return 2 * squared_click / log.rounds
+    return curves.drop_vars(SUMS[1]).assign(described).assign_coords(kept)
 
 
 def warn_if_exhausted(result: xr.Dataset) -> None:

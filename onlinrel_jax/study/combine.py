@@ -44,7 +44,7 @@ def _stacked(
     for place, cell in zip(np.ndindex(shape), cells, strict=True):
         if len(cell["round"]) < len(rounds):
             cell = cell.reindex(round=rounds, fill_value={"arm": _NO_ARM})
-        for name, own in cell.items():
+        for name, own in cell.reset_coords().items():
             if name not in variables:
                 data = np.empty((len(own), *shape, *own.shape[1:]), own.dtype)
                 variables[str(name)] = xr.Variable(
@@ -53,7 +53,8 @@ def _stacked(
             variables[str(name)].values[:, *place] = own.values
         attrs.append(cell.attrs)
 
-    result = xr.Dataset(variables, cell.coords).assign_coords(axes)
+    result = xr.Dataset(variables, cell.reset_coords().coords).assign_coords(axes)
+    result = result.set_coords(list(cell.coords))
     # A setting that differs between cells is a coordinate, so that it follows a selection.
     for name, first in attrs[0].items():
         values = [each[name] for each in attrs]

@@ -11,6 +11,7 @@ import numpy as np
 from onlinrel_jax.core.checks import check_choice, is_number, suggestion
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, at
+from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.result import DIMS, METRICS, POLICY_AXIS, TRACES
 from onlinrel_jax.engine.grid import by_label
@@ -20,7 +21,7 @@ from onlinrel_jax.study.section import RUN_SETTINGS, Section, as_table, check_ke
 MOST_COMBINATIONS, MOST_POLICIES = 10_000, 1000
 _SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")
 # Names that results and tables already use.
-_TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS} | set(
+_TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS, *LOG_COORDINATES} | set(
     """accepted band correction difference environment family high level log_error low mean median
     metric runs se series tile unit versus warnings x""".split()  # noqa: SIM905
 )

@@ -61,7 +61,7 @@ def test_a_stored_result_opens_whole_and_gives_the_same_tables(release, kind):
 
 def test_the_same_calls_and_study_file_give_the_same_results(release):
     for kind, now in record.results(release / "study.toml").items():
-        old = ol.load(release / f"{kind}.nc")
+        old = xr.load_dataset(release / f"{kind}.nc", engine="h5netcdf")
         for name, variable in old.variables.items():
             if variable.dtype.kind == "f":
                 xr.testing.assert_allclose(now[name].variable, variable, rtol=1e-4, atol=1e-4)

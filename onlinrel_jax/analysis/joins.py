@@ -1,0 +1,129 @@
+"""Reads a result that may have been selected from or joined, and refuses what would mislead.
+
+A join keeps the attributes of its first part alone, so they are never trusted over the data.
+"""
+
+import json
+
+import numpy as np
+import xarray as xr
+
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.log_error import LOG_COORDINATES, LOG_FACTS, RUN_SUMS, log_error
+from onlinrel_jax.core.result import DIMS, LOG_ERROR, RUN_DIMS, SUMMARY_DIMS
+
+
+def over(values: xr.DataArray, dims: tuple[str, ...]) -> xr.DataArray:
+    """The values over policy, any swept dimensions, and then the other `dims`."""
+    for dim in dims:
+        if dim not in values.coords and (dim == "round" or dim not in values.dims):
+            raise SettingError(f"result has no {dim!r}: pass it as simulate returned it")
+        if dim not in values.dims:  # `.sel(seed=3)` leaves a coordinate but no dimension.
+            if values[dim].ndim:
+                raise SettingError(
+                    f"result has {dim!r} along {values[dim].dims[0]!r}, and statistics need it "
+                    "as a dimension of its own: unstack it, or select with plain lists"
+                )
+            values = values.expand_dims(dim)
+        _check_index(values, dim)
+    if "round" in dims and not values.get_index("round").is_monotonic_increasing:
+        values = values.sortby("round")
+    return values.transpose("policy", ..., *dims[1:])
+
+
+def _check_index(values: xr.DataArray, dim: str) -> None:
+    index = values.get_index(dim)
+    if index.empty:
+        raise SettingError(f"result is empty along {dim!r}")
+    if index.has_duplicates:
+        cure = {
+            "policy": "give each policy a label of its own",
+            "round": "call .drop_duplicates('round')",
+        }.get(dim, f"call .drop_duplicates({dim!r}), or simulate others, as {dim}s=range(16, 32)")
+        repeated = index[index.duplicated()].tolist()[0]
+        raise SettingError(f"result holds {dim} {repeated!r} twice, and would count it so: {cure}")
+
+
+def check_runs_are_whole(curves: xr.DataArray, accepted: xr.DataArray | None = None) -> None:
+    """Refuse the holes that a join leaves. A replay rightly has none past its `accepted` rounds."""
+    holes = curves.isnull()
+    if accepted is not None:
+        holes = holes & ~(curves["round"] > accepted)
+    if (holes.any(RUN_DIMS) & curves.notnull().any(RUN_DIMS)).any() or (
+        accepted is not None and accepted.isnull().any()
+    ):
+        raise SettingError(
+            "result has values for some runs and NaN for others, as when results with different "
+            "instances, seeds or recorded rounds are joined: select what they all have"
+        )
+
+
+def shared_error(result: xr.Dataset, reward: xr.DataArray) -> xr.DataArray:
+    """The error that is due to the log, for just the runs that `result` holds."""
+    if all(name in result.coords for name in LOG_COORDINATES):
+        sums = [over(result[name], DIMS).reset_coords(drop=True) for name in RUN_SUMS]
+        if sums[0].variable.broadcast_equals(reward.variable):  # It has not been rescaled.
+            return log_error(*sums, *(_of_one_log(result[name]) for name in LOG_FACTS))
+    stored = over(result[LOG_ERROR], ("policy", "round"))
+    return (stored**2).mean(_run_dims(stored), skipna=False) ** 0.5
+
+
+def _of_one_log(fact: xr.DataArray) -> xr.DataArray:
+    least, most = fact.min(_run_dims(fact)), fact.max(_run_dims(fact))
+    if (least < most).any():
+        raise SettingError(
+            "result joins replays of different logs as runs of one: join them along a new "
+            "dimension, as xr.concat(results, 'log')"
+        )
+    return least.reset_coords(drop=True)
+
+
+def summary_parts(
+    result: xr.Dataset, metric: str
+) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray, bool]:
+    """A summary's final values, mean and sd, and whether the last two are those of its runs."""
+    final, mean, sd = (
+        over(result[f"{metric}_{part}"], dims).rename(metric) for part, dims in SUMMARY_DIMS.items()
+    )
+    horizon = result.coords.get("horizon", result.attrs.get("horizon"))
+    if horizon is None:
+        raise SettingError("result has lost its horizon: select from it without drop=True")
+    if "round" in final.dims:  # A join along the rounds repeats the final values.
+        if (final.min("round") < final.max("round")).any():
+            raise _unknown_horizons()
+        final = final.max("round")
+    final = final.assign_coords(round=horizon)
+    check_runs_are_whole(final)
+
+    # The mean at the horizon is the mean of the final values, unless runs were selected or joined.
+    rounds = mean["round"]
+    at_horizon = mean.where(rounds == horizon).max("round").mean(_run_dims(mean), skipna=False)
+    expected = final.mean(RUN_DIMS)
+    agrees = abs(at_horizon - expected) <= 1e-9 * abs(final).mean(RUN_DIMS)
+    checked = (rounds == horizon).any("round") & expected.notnull()
+    unjoined = not _run_dims(mean) and set(final["policy"].values) <= _labels(result)
+    spare = [mean.attrs.get(f"{dim}s", np.nan) - final.sizes[dim] for dim in RUN_DIMS]
+    selected = unjoined and min(spare) >= 0 and max(spare) > 0
+    explained = agrees | (at_horizon.notnull() & selected)
+    if (mean.notnull() & (rounds > horizon)).any() or (checked & ~explained).any():
+        raise _unknown_horizons()
+    whole = not _run_dims(mean) and spare == [0, 0] and (unjoined or bool(checked.any()))
+    return final, mean, sd, whole
+
+
+def _unknown_horizons() -> SettingError:
+    return SettingError(
+        "result was made in summary mode, and its final values do not match its curves, as when "
+        "summaries with different horizons or runs are joined: simulate them in one call or "
+        "one study, or without summary"
+    )
+
+
+def _labels(result: xr.Dataset) -> set[str]:
+    """The policies of the call that made the result, or its first part."""
+    described = result.coords.get("policies", result.attrs.get("policies", "{}"))
+    return set(json.loads(np.ravel(described)[0]))
+
+
+def _run_dims(values: xr.DataArray) -> list[str]:
+    return [dim for dim in RUN_DIMS if dim in values.dims]
