@@ -39,10 +39,13 @@ class InTurn(ol.Policy):
 def without_host(policy: ol.Policy) -> Callable[[], Any]:
     """The compiled program alone: one call a tile, with nothing recorded or checked on the way."""
     setup = Setup(in_groups([pack(policy, "float32")])[0], pack(ol.LinearBandit(), "float32"))
-    program, indices = program_for("cpu"), np.arange(TILE, dtype=np.int32)
-    tile = program.start(setup, root_words(0), indices, 0 * indices, horizon=HORIZON)
+    program, indices = (
+        program_for(setup, HORIZON, TILE, True, "cpu"),
+        np.arange(TILE, dtype=np.int32),
+    )
+    tile = program.start(setup, root_words(0), indices, 0 * indices)
     advance = partial(program.advance, setup, tile, jnp.int32(0), jnp.array([HORIZON]))
-    return lambda: [jax.block_until_ready(advance(runs_last=True)) for _ in range(RUNS // TILE)]
+    return lambda: [jax.block_until_ready(advance()) for _ in range(RUNS // TILE)]
 
 
 def nanoseconds(play: Callable[[], Any]) -> float:

@@ -11,7 +11,7 @@ from onlinrel_jax.analysis.joins import check_runs_are_whole, over, shared_error
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.log_error import LOG_COORDINATES
-from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, METRICS, RUN_DIMS
+from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, METRICS, RUN_DIMS, SUMMARY_DIMS
 
 
 @dataclass(frozen=True)
@@ -137,8 +137,7 @@ class Summary(Runs):
 
 def _metrics(result: xr.Dataset) -> list[str]:
     names = [str(name) for name in result.data_vars if name not in ("arm", ACCEPTED, LOG_ERROR)]
-    summarised = [name.removesuffix("_final") for name in names if name.endswith("_final")]
-    return [x for x in summarised if {f"{x}_mean", f"{x}_sd"} <= set(names)] or names
+    return [x for x in METRICS if {f"{x}_{part}" for part in SUMMARY_DIMS} <= set(names)] or names
 
 
 def _round_picker(

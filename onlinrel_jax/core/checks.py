@@ -1,8 +1,9 @@
 """Checks of arguments. Each error names the argument at fault."""
 
 import difflib
-import math
 import operator
+import reprlib
+import sys
 from collections.abc import Collection
 from numbers import Real
 from typing import Any
@@ -19,6 +20,18 @@ def is_number(value: object) -> bool:
     if isinstance(value, np.ndarray | jax.Array) and not isinstance(value, jax.core.Tracer):
         return value.shape == () and is_number(value.item())
     return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def is_finite(number: Any) -> bool:
+    """As a float. Python's integers have no largest."""
+    return abs(number if isinstance(number, int) else float(number)) <= sys.float_info.max
+
+
+def shown(value: object) -> str:
+    """A value for a message, however long it is."""
+    if isinstance(value, int) and abs(value) >= 10**40:
+        return f"a number of about {round(value.bit_length() * 0.30103):,} digits"
+    return reprlib.repr(value) if len(repr(value)) > 100 else repr(value)
 
 
 def check_number(
@@ -45,17 +58,19 @@ def check_number(
     ]
     if not (
         is_number(value)
-        and math.isfinite(value)
+        and is_finite(value)
         and all(holds(value, limit) for _, holds, limit in limits)
     ):
         wanted = " and".join(f" {words} {limit:g}" for words, _, limit in limits)
-        raise SettingError(f"{name} must be a finite number{wanted}, not {value!r}")
+        raise SettingError(f"{name} must be a finite number{wanted}, not {shown(value)}")
 
 
 def as_count(name: str, value: Any, *, least: int = 1, most: int = MAX_COUNT) -> int:
     """Return a whole number as an int. A float such as 1e5 is one."""
     if not (is_number(value) and least <= value <= most and value == int(value)):
-        raise SettingError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+        raise SettingError(
+            f"{name} must be a whole number from {least} to {most:,}, not {shown(value)}"
+        )
     return int(value)
 
 

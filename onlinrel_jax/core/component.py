@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from onlinrel_jax.core.checks import is_number
+from onlinrel_jax.core.checks import is_finite, is_number, shown
 from onlinrel_jax.core.errors import SettingError
 
 
@@ -26,6 +26,8 @@ class Component(eqx.Module):
             value = getattr(self, field.name)
             if not is_number(value):
                 continue
+            if isinstance(value, int) and not is_finite(value):
+                raise SettingError(f"{field.name} is too large: it is {shown(value)}")
             if math.isnan(value):
                 raise SettingError(f"{field.name} must be a number, not nan")
             if "float" in str(field.type):

@@ -1,5 +1,6 @@
 """One model for each arm, for problems in which all arms show the same features."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +21,7 @@ from onlinrel_jax.core.policy import (
     Trace,
     best_arm,
 )
+from onlinrel_jax.core.state import freeze, thaw
 
 
 class PerArm(Policy):
@@ -44,7 +46,7 @@ class PerArm(Policy):
 
     @property
     def _wrapped(self) -> Policy:
-        return self.policy.wrap_learner(_Copies)
+        return self.policy.wrap_learner(Copies)
 
     def wrap_learner(self, wrapper: Any) -> Policy:
         return self
@@ -77,25 +79,29 @@ class PerArm(Policy):
         return self._wrapped.warnings()
 
 
-class _CopiesState(NamedTuple):
+class CopiesState(NamedTuple):
     models: Any  # The learner's state, with a leading axis for the arms.
     faults: dict[str, Bool[Array, ""]]
 
 
-class _Copies(Policy):
+class Copies(Policy):
+    """A learner, once for each arm."""
+
     learner: Policy
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> _CopiesState:
+    def init(self, problem: Problem, key: PRNGKeyArray) -> CopiesState:
         keys = random.split(key, problem.arms)
-        models = jax.vmap(lambda own: self.learner.init(problem, own))(keys)
-        return _CopiesState(models, self.learner.faults(_of_arm(models, 0)))
+        models = jax.vmap(lambda own: freeze(self.learner.init(problem, own)))(keys)
+        return CopiesState(models, self.learner.faults(of_arm(models, 0)))
 
-    def bounds(self, state: _CopiesState, offer: Offer) -> Bounds:
+    def bounds(self, state: CopiesState, offer: Offer) -> Bounds:
         each = _for_each_arm(self.learner.bounds, offer, state.models)
         return Bounds(*(x[:, 0] for x in each))
 
-    def select(self, state: _CopiesState, offer: Offer, key: PRNGKeyArray) -> Choice:
+    def select(self, state: CopiesState, offer: Offer, key: PRNGKeyArray) -> Choice:
         if (rule := self.learner.rule()) is not None:
+            cure = "Override rule, which chooses from the bounds of all arms"
+            check_not_overridden(self.learner, _owner_of(self.learner, "rule"), ["select"], cure)
             return rule(self.bounds(state, offer), offer, key)
         models_key, tie_key = random.split(key)
 
@@ -112,31 +118,31 @@ class _Copies(Policy):
         keys = random.split(models_key, len(offer.available))
         scores, notes = _for_each_arm(bid, offer, state.models, keys)
         best = best_arm(scores, offer.available, tie_key)
-        return Choice(best.arm, note=_of_arm(notes, best.arm), saw_nan=best.saw_nan)
+        return Choice(best.arm, note=of_arm(notes, best.arm), saw_nan=best.saw_nan)
 
-    def note_for(self, state: _CopiesState, offer: Offer, arm: Int[Array, ""]) -> Any:
+    def note_for(self, state: CopiesState, offer: Offer, arm: Int[Array, ""]) -> Any:
         alone = _alone(take(offer.features, arm), offer)
-        return self.learner.note_for(_of_arm(state.models, arm), alone, jnp.int32(0))
+        return self.learner.note_for(of_arm(state.models, arm), alone, jnp.int32(0))
 
-    def update(self, state: _CopiesState, feedback: Feedback) -> _CopiesState:
+    def update(self, state: CopiesState, feedback: Feedback) -> CopiesState:
         z, arm, reward, round = feedback.features, feedback.arm, feedback.reward, feedback.round
         own = Feedback(z, jnp.int32(0), reward, round, feedback.note)
-        taught = self.learner.update(_of_arm(state.models, arm), own)
+        taught = self.learner.update(of_arm(state.models, arm), own)
 
         def put_back(stack: Array, new: Array) -> Array:
             played = jnp.arange(len(stack)) == arm
             return jnp.where(played.reshape(-1, *[1] * (stack.ndim - 1)), new, stack)
 
-        models = jax.tree.map(put_back, state.models, taught)
-        return _CopiesState(models, self.learner.faults(taught))
+        models = jax.tree.map(put_back, freeze(state.models), freeze(taught))
+        return CopiesState(models, self.learner.faults(taught))
 
-    def faults(self, state: _CopiesState) -> dict[str, Bool[Array, ""]]:
+    def faults(self, state: CopiesState) -> dict[str, Bool[Array, ""]]:
         return state.faults
 
     def traces(self) -> dict[str, Trace]:
         def of_played_arm(trace: Trace) -> Trace:
             return lambda state, offer, choice: trace(
-                _of_arm(state.models, choice.arm),
+                of_arm(state.models, choice.arm),
                 _alone(take(offer.features, choice.arm), offer),
                 Choice(jnp.int32(0), note=choice.note),
             )
@@ -152,18 +158,34 @@ class _Copies(Policy):
         return {text: in_any_arm(symptom) for text, symptom in self.learner.warnings().items()}
 
 
+def check_not_overridden(policy: Policy, base: type, methods: Iterable[str], cure: str) -> None:
+    """Refuse a subclass's own method, where the one of `base` would be run in its place."""
+    for method in methods:
+        if not issubclass(base, _owner_of(policy, method)):
+            raise SettingError(
+                f"{type(policy).__name__} cannot be given one model for each arm: its own {method} "
+                f"would be passed over for that of {base.__name__}. {cure}; or, if it tells "
+                "arms apart by itself, let its wrap_learner return self"
+            )
+
+
+def _owner_of(policy: Policy, method: str) -> type:
+    return next(kind for kind in type(policy).__mro__ if method in vars(kind))
+
+
 def _alone(features: Array, offer: Offer) -> Offer:
     return Offer(features[None], jnp.ones(1, bool), offer.round)
 
 
 def _for_each_arm(function: Any, offer: Offer, *stacks: Any) -> Any:
     """`function(*an arm's share of the stacks, an offer of that arm alone)`."""
-    return jax.vmap(lambda z, *own: function(*own, _alone(z, offer)))(offer.features, *stacks)
+    each = jax.vmap(lambda z, own: function(*thaw(own), _alone(z, offer)))
+    return each(offer.features, freeze(stacks))
 
 
-def _of_arm(stacks: Any, arm: Any) -> Any:
+def of_arm(stacks: Any, arm: Any) -> Any:
     def one(stack: Array) -> Array:
         is_key = jnp.issubdtype(stack.dtype, jax.dtypes.prng_key)
         return stack[arm] if is_key else take(stack, arm).astype(stack.dtype)
 
-    return jax.tree.map(one, stacks)
+    return thaw(jax.tree.map(one, freeze(stacks)))

@@ -5,12 +5,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.errors import SettingError
+
+TIE_ROUNDINGS = 16
+_WIDEST_TIE = 5e-4  # Scores that share a large offset may still differ by what matters.
 
 
 class Problem(eqx.Module):
@@ -154,15 +158,23 @@ class OptimisticPolicy(IndexPolicy):
 def best_arm(
     scores: Float[Array, " arms"], among: Bool[Array, " arms"], key: PRNGKeyArray
 ) -> Choice:
-    """The highest score among some arms, with ties broken at random."""
+    """The highest score among some arms, with ties broken at random.
+
+    The probability is the arm's share of the tie. If the scores are random, it is recorded as NaN.
+    """
     scores = jnp.asarray(scores, float)
     tied = tied_for_best(scores, among)
     return Choice(
         arm=jnp.where(tied, draw_lots(key, len(tied)), -1).argmax(),
-        probability=1 / tied.sum(),
+        probability=share_of_tie(tied),
         saw_nan=(among & jnp.isnan(scores)).any(),
         score=jnp.where(among, scores, -jnp.inf).max(),
     )
+
+
+@jax.jit  # So that the engine can find it in a traced program, and see what it depends on.
+def share_of_tie(tied: Bool[Array, " arms"]) -> Float[Array, ""]:
+    return 1 / tied.sum()
 
 
 def tied_for_best(
@@ -174,8 +186,8 @@ def tied_for_best(
     hardware, would pick the winner.
     """
     top = jnp.where(among, scores, -jnp.inf).max()
-    rounding = jnp.where(jnp.isinf(top), 0, 16 * jnp.finfo(scores.dtype).eps * jnp.abs(top))
-    return among & (scores >= top - rounding)
+    rounding = TIE_ROUNDINGS * jnp.finfo(scores.dtype).eps * jnp.abs(top)
+    return among & (scores >= top - jnp.minimum(rounding, _WIDEST_TIE))
 
 
 def draw_lots(key: PRNGKeyArray, arms: int) -> Int[Array, " arms"]:

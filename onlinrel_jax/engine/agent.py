@@ -1,21 +1,29 @@
 """`Agent`: one policy, stepped by hand."""
 
+import itertools
 import warnings
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from onlinrel_jax.core.checks import as_array, as_count, as_mask, check_number
 from onlinrel_jax.core.errors import PolicyWarning, SettingError, SimulationError
+from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem
-from onlinrel_jax.engine import keys, protocol
+from onlinrel_jax.core.state import adopted, freeze, thaw
+from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine.agent_steps import Steps
 from onlinrel_jax.engine.fingerprint import Sealer
-from onlinrel_jax.engine.packing import Packed, dtype_name, pack, precision
+from onlinrel_jax.engine.mistakes import Mistake
+from onlinrel_jax.engine.packing import dtype_name, pack, precision
 from onlinrel_jax.engine.review import earlier_round
+
+_ROUNDS_ALIKE = 5
+_PREPARED = ("_packed", "_steps", "_key", "_fresh")
+_LEARNT = ("_state", "_earlier", "_pending")
 
 
 class Agent:
@@ -34,7 +42,8 @@ class Agent:
 
     Attributes:
         round: the number of the coming round, from 1.
-        state: the policy's state.
+        state: the policy's state. One that was saved may be assigned, and then goes on under
+            this agent's settings. An agent can also be pickled or copied whole.
 
     Example:
         >>> import onlinrel_jax as ol
@@ -61,28 +70,69 @@ class Agent:
         self.policy, self.dtype = policy, dtype_name(dtype)
         self.dim, self.arms = as_count("dim", dim), as_count("arms", arms)
         self.horizon = as_count("horizon", horizon)
-        seed = as_count("seed", seed, least=0)
+        self._seed = as_count("seed", seed, least=0)
         if theta_norm is not None:
             check_number("theta_norm", theta_norm, at_least=0)
-        norm = None if theta_norm is None else np.array(theta_norm, self.dtype)
+        self._theta_norm = None if theta_norm is None else np.array(theta_norm, self.dtype)
         self.round = 1
         self._pending: tuple[Offer, Choice] | None = None
+        self._selects = 0  # In this round.
+        self._rounds_alike = 0  # The latest rounds in which all arms showed the same features.
+        try:
+            self._prepare()
+        except Mistake as mistake:
+            raise mistake.with_traceback(None) from None
+        self._state = self._earlier = self._fresh
+
+    def _prepare(self) -> None:
         with precision(self.dtype):
-            problem = Problem(self.dim, self.arms, self.horizon, norm)
-            self._packed = jax.device_put(Sealer().policy(pack(policy, self.dtype), problem))
-            self._key, self.state = _start(self._packed, problem, np.int32(seed))
-        self._earlier = self.state
+            problem = Problem(self.dim, self.arms, self.horizon, self._theta_norm)
+            self._packed = jax.device_put(Sealer().policy(pack(self.policy, self.dtype), problem))
+            self._steps = Steps.of(self._packed, problem)
+            self._key, self._fresh = self._steps.start(self._packed, problem, np.int32(self._seed))
+            if self._packed.code:
+                offer = self._offer(np.zeros((self.arms, self.dim)))
+                self._steps.trace_now(self._packed, self._fresh, offer, self._key)
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {name: x for name, x in vars(self).items() if name not in _PREPARED}
+        # JAX would unpickle its own 64-bit arrays in 32 bits.
+        return kept | {name: jax.tree.map(_on_host, kept[name]) for name in _LEARNT}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept)
+        self._prepare()
+
+    @property
+    def state(self) -> Any:
+        return thaw(self._state)
+
+    @state.setter
+    def state(self, saved: Any) -> None:
+        saved = freeze(adopted(saved, thaw(self._fresh)))
+        if _layout(saved) != _layout(self._fresh):
+            raise SettingError(
+                f"state is not one of {self.policy!r} with dim={self.dim}, arms={self.arms} and "
+                f"horizon={self.horizon}"
+            )
+        with precision(self.dtype):
+            self._state = jax.tree.map(lambda x, y: jnp.asarray(x, y.dtype), saved, self._fresh)
 
     def __repr__(self) -> str:
         return f"Agent({self.policy!r}, dim={self.dim}, arms={self.arms}, at round {self.round})"
 
     def select(self, features: Any, available: Any = None) -> int:
-        """Choose among features [arms, dim]. `available` is a mask [arms]."""
+        """Choose among features [arms, dim]. `available` is a mask [arms].
+
+        Each call draws afresh, and `update` is about the latest.
+        """
         offer = self._offer(features, available)
         with precision(self.dtype):
-            choice, faults = _select(self._packed, self.state, offer, self._key)
+            choice, faults = self._steps.select(
+                self._packed, self._state, offer, self._key, np.int32(self._selects)
+            )
         self._raise_faults(faults)
-        self._pending = offer, choice
+        self._pending, self._selects = (offer, choice), self._selects + 1
         return int(choice.arm)
 
     def update(self, reward: float) -> None:
@@ -97,13 +147,13 @@ class Agent:
         offer = self._offer(features)
         arm = as_count("arm", arm, least=0, most=self.arms - 1)
         with precision(self.dtype):
-            note = _note_for(self._packed, self.state, offer, np.int32(arm), self._key)
+            note = self._steps.note_for(self._packed, self._state, offer, np.int32(arm), self._key)
         self._learn(offer, arm, reward, note)
 
     def explain(self, features: Any) -> Bounds:
         """The `estimate` and the `width` of each arm."""
         with precision(self.dtype):
-            bounds = _bounds(self._packed, self.state, self._offer(features))
+            bounds = self._steps.bounds(self._packed, self._state, self._offer(features))
         return jax.tree.map(np.array, Bounds(*bounds))
 
     def _offer(self, features: Any, available: Any = None) -> Offer:
@@ -116,16 +166,29 @@ class Agent:
         reward = as_array("reward", reward).astype(self.dtype)
         feedback = Feedback(offer.features[arm], np.int32(arm), reward, offer.round, note)  # type: ignore[arg-type]
         with precision(self.dtype):
-            state, faults = _update(self._packed, self.state, feedback)
+            state, faults = self._steps.update(self._packed, self._state, feedback)
         self._raise_faults(faults)
         if self.round == earlier_round(self.horizon):
             self._earlier = state
         if self.round == self.horizon and self.policy.warnings():
             with precision(self.dtype):
-                symptoms = _symptoms(self._packed, self._earlier, state, offer)
-            for message in filter(symptoms.get, symptoms):
+                symptoms = self._steps.symptoms(self._packed, self._earlier, state, offer)
+            for message in itertools.compress(self.policy.warnings(), symptoms):
                 warnings.warn(message, PolicyWarning, stacklevel=3)
-        self.state, self.round, self._pending = state, self.round + 1, None
+        self._watch_for_shared_features(np.asarray(offer.features))
+        self._state, self.round, self._pending, self._selects = state, self.round + 1, None, 0
+
+    def _watch_for_shared_features(self, features: np.ndarray) -> None:
+        alike = self.arms > 1 and features.any() and (features == features[0]).all()
+        self._rounds_alike = self._rounds_alike + 1 if alike else 0
+        if self._rounds_alike == _ROUNDS_ALIKE and _needs_copies(self.policy):
+            warnings.warn(
+                f"all arms have shown the same features for {_ROUNDS_ALIKE} rounds, and one model "
+                "cannot tell them apart: pass ol.PerArm(policy), as simulate does on a table; or, "
+                "if the policy tells arms apart by itself, let its wrap_learner return self",
+                PolicyWarning,
+                stacklevel=4,
+            )
 
     def _raise_faults(self, faults: dict[str, Array]) -> None:
         for message, flag in faults.items():
@@ -134,45 +197,17 @@ class Agent:
                 raise SimulationError(f"policy {name!r}, round {self.round}: {message}")
 
 
-@jax.jit
-def _start(packed: Packed, problem: Problem, seed: Array) -> tuple[PRNGKeyArray, Any]:
-    _, run_key = keys.run_keys(jnp.asarray(keys.root_words(0)), 0, seed)
-    return run_key, protocol.init(packed.unpack(), problem, keys.round_keys(run_key, 0)[1])
+def _needs_copies(policy: Policy) -> bool:
+    try:
+        return policy.wrap_learner(PerArm) is not policy
+    except SettingError:  # `PerArm` would refuse it, and say what to do.
+        return True
 
 
-@jax.jit
-def _select(packed: Packed, state: Any, offer: Offer, run_key: PRNGKeyArray) -> tuple[Choice, dict]:
-    _, key = keys.round_keys(run_key, offer.round)
-    choice = protocol.select(packed.unpack(), state, offer, key)
-    return choice, protocol.choice_faults(choice, offer)
+def _layout(state: Any) -> tuple:
+    return jax.tree.structure(state), [np.shape(leaf) for leaf in jax.tree.leaves(state)]
 
 
-@jax.jit
-def _update(packed: Packed, state: Any, feedback: Feedback) -> tuple[Any, dict]:
-    policy = packed.unpack()
-    state = protocol.update(policy, state, feedback)
-    return state, policy.faults(state)
-
-
-@jax.jit
-def _symptoms(packed: Packed, earlier: Any, state: Any, offer: Offer) -> dict[str, Any]:
-    own = packed.unpack().warnings()
-    return {message: applies(earlier, state, offer) for message, applies in own.items()}
-
-
-@jax.jit
-def _bounds(packed: Packed, state: Any, offer: Offer) -> Bounds:
-    return packed.unpack().bounds(state, offer)
-
-
-@jax.jit
-def _note_for(packed: Packed, state: Any, offer: Offer, arm: Array, key: PRNGKeyArray) -> Any:
-    policy = packed.unpack()
-    note = policy.note_for(state, offer, arm)
-    own_choice = jax.eval_shape(partial(protocol.select, policy), state, offer, key)
-    if note is None and own_choice.note is not None:
-        raise SettingError(
-            f"{type(policy).__name__} cannot observe a round that it did not choose: "
-            "its update needs a note, and it has no note_for"
-        )
-    return note
+def _on_host(leaf: Any) -> Any:
+    is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return leaf if is_key else np.asarray(leaf)

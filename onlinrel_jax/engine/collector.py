@@ -84,7 +84,7 @@ class Collector(Coverage):
         else:
             shape = (*self.done.shape, len(request.rounds()))
             self._arrays = {name: np.empty(shape, x) for name, x in request.curve_dtypes().items()}
-        self._arrays[RAISED] = np.empty(self.done.shape, np.int8)
+        self._arrays[RAISED] = np.empty(self.done.shape, np.int32)
 
     def finish(self) -> dict[str, np.ndarray]:
         """Hand the arrays over, once nothing is missing."""

@@ -1,43 +1,95 @@
 """Checks that a user's policy is still the same policy when it gets one model for each arm."""
 
+from typing import Any
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.per_arm import Copies, CopiesState, PerArm, of_arm
 from onlinrel_jax.core.policy import Feedback, IndexPolicy, Offer, Policy, Problem
+from onlinrel_jax.core.state import thaw
 from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine.compiling import jitted, traced_as
+from onlinrel_jax.engine.jaxprs import Marks, marks_on, spread
 from onlinrel_jax.engine.packing import Packed
 
 _TRIAL_ROUNDS = 3
+_NOT_ALONE = "an arm's score depends on its number or on the other arms"
 
 
-def check_copyable(sealed: Packed, problem: Problem) -> None:
-    """Refuse a policy that `PerArm` would change, unless it has said what it wants."""
-    kind = type(sealed.unpack())
+def copied(sealed: Packed, problem: Problem, per_arm: PerArm) -> PerArm:
+    """What to play for a policy that was put in `PerArm` unasked, and did not say what it wants.
+
+    What its program or a short trial shows is refused at once. The rest is watched for in play.
+    """
+    policy = sealed.unpack()
+    kind = type(policy)
     if kind.wrap_learner is not Policy.wrap_learner or kind.__module__.startswith("onlinrel_jax."):
-        return
-    if kind.select is not IndexPolicy.select and sealed.unpack().rule() is None:
-        cause = "it is no IndexPolicy"
-    elif _scores_at_random(sealed, problem):
+        return per_arm
+    if kind.select is not IndexPolicy.select and policy.rule() is None:
+        raise SettingError(_refusal(policy, "it is no IndexPolicy"))
+    with traced_as(sealed.code):
+        sources = _sources_of_scores(sealed, problem)
+    if "key" in sources:
         cause = "its scores are random, and each copy would toss its own coins"
-    elif not _scores_each_arm_alone(sealed, problem):
-        cause = "an arm's score depends on its number or on the other arms"
+    elif "arm" in sources or not jitted(_trial, (sealed, problem))(sealed, problem):
+        cause = _NOT_ALONE
     else:
-        return
-    raise SettingError(
-        f"all arms show the same features, and {kind.__name__} cannot be given one model for each "
-        f"arm unasked: {cause}. Pass ol.PerArm(policy) to do so; or, if it tells arms apart by "
-        "itself, let its wrap_learner return self"
+        return _Watched(per_arm.policy, problem.arms)
+    raise SettingError(_refusal(policy, cause))
+
+
+def _refusal(policy: Policy, cause: str) -> str:
+    return (
+        f"all arms show the same features, and {type(policy).__name__} cannot be given one model "
+        f"for each arm unasked: {cause}. Pass ol.PerArm(policy) to do so; or, if it tells arms "
+        "apart by itself, let its wrap_learner return self"
     )
+
+
+class _Watched(PerArm):
+    arms: int = eqx.field(static=True)
+
+    @property
+    def _wrapped(self) -> Policy:
+        return _WatchedCopies(self.policy, self.arms)
+
+
+class _WatchedCopies(Copies):
+    """Stops the run if a copy that is shown all arms would not score each as it scores its own."""
+
+    arms: int = eqx.field(static=True)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> CopiesState:
+        return self._flagged(super().init(problem, key), jnp.bool(False))
+
+    def update(self, state: CopiesState, feedback: Feedback) -> CopiesState:
+        model = of_arm(state.models, feedback.arm)
+
+        def scores(count: int) -> Array:
+            features = jnp.broadcast_to(feedback.features, (count, len(feedback.features)))
+            offer = Offer(features, jnp.ones(count, bool), feedback.round)
+            return _scores(self.learner, model, offer, jax.random.key(0, impl="threefry2x32"))
+
+        return self._flagged(super().update(state, feedback), ~_agree(scores(self.arms), scores(1)))
+
+    def _flagged(self, state: CopiesState, flag: Bool[Array, ""]) -> CopiesState:
+        return state._replace(faults={**state.faults, _refusal(self.learner, _NOT_ALONE): flag})
+
+
+def _agree(together: Array, apart: Array) -> Bool[Array, ""]:
+    return jnp.allclose(together, apart, 1e-3, 1e-4, equal_nan=True)
 
 
 def _scores(policy: Policy, state: object, offer: Offer, key: PRNGKeyArray) -> Array:
     """What `PerArm` takes from each copy, with the arms last."""
     if isinstance(policy, IndexPolicy) and policy.rule() is None:
-        return jnp.asarray(policy.scores(state, offer, key), float)
-    return jnp.stack(policy.bounds(state, offer))
+        return jnp.asarray(policy.scores(thaw(state), offer, key), float)
+    return jnp.stack(policy.bounds(thaw(state), offer))
 
 
 def _offer(problem: Problem, round: Array, key: PRNGKeyArray) -> Offer:
@@ -45,24 +97,33 @@ def _offer(problem: Problem, round: Array, key: PRNGKeyArray) -> Offer:
     return Offer(features, jnp.ones(problem.arms, bool), round)
 
 
-def _scores_at_random(sealed: Packed, problem: Problem) -> bool:
-    """Read from the program, since a trial would miss a coin that seldom comes up."""
+def _sources_of_scores(sealed: Packed, problem: Problem) -> Marks:
+    """Whether they can depend on their "key", or on which "arm" was played in the past.
 
-    def scores(key: PRNGKeyArray, other_key: PRNGKeyArray, sealed: Packed) -> Array:
-        state = protocol.init(sealed.unpack(), problem, other_key)
-        return _scores(sealed.unpack(), state, _offer(problem, jnp.int32(1), other_key), key)
+    This is read from the program, since a trial would miss what seldom happens.
+    """
+
+    def play(
+        state: Any, key: PRNGKeyArray, arm: Array, other_key: PRNGKeyArray, sealed: Packed
+    ) -> Any:
+        policy, offer = sealed.unpack(), _offer(problem, jnp.int32(1), other_key)
+        note = policy.note_for(thaw(state), offer, arm)
+        if note is None:
+            note = protocol.select(policy, state, offer, other_key).note
+        feedback = Feedback(offer.features[0], arm, offer.features[0, 0], offer.round, note)
+        return _scores(policy, state, offer, key), protocol.update(policy, state, feedback)
 
     key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
-    program = jax.make_jaxpr(scores)(key, key, sealed).jaxpr
-    touched = {id(program.invars[0])}
-    for equation in program.eqns:
-        if touched.intersection(map(id, equation.invars)):
-            touched.update(map(id, equation.outvars))
-    return id(program.outvars[0]) in touched
+    state = jax.eval_shape(lambda x, key: protocol.init(x.unpack(), problem, key), sealed, key)
+    program = jax.make_jaxpr(play)(state, key, jnp.int32(0), key, sealed).jaxpr
+    others = marks_on((key, "key"), (0, "arm"), ((key, sealed), None))
+    of_state = marks_on((state, None))
+    for _ in range(len(of_state) + 1):  # A mark may move from leaf to leaf, one a round.
+        of_scores, *of_state = spread(program, of_state + others)
+    return of_scores
 
 
-@jax.jit
-def _scores_each_arm_alone(sealed: Packed, problem: Problem) -> Bool[Array, ""]:
+def _trial(sealed: Packed, problem: Problem) -> Bool[Array, ""]:
     """A short trial, beside a twin that sees one arm at a time and takes each for arm 0."""
     policy, key = sealed.unpack(), jax.random.key(0, impl="threefry2x32")
 
@@ -76,16 +137,16 @@ def _scores_each_arm_alone(sealed: Packed, problem: Problem) -> Bool[Array, ""]:
 
         together, apart = _scores(policy, state, offer, key), jax.vmap(alone)(offer.features).T
         arm = round % problem.arms
-        note = policy.note_for(state, offer, arm)
+        note = policy.note_for(thaw(state), offer, arm)
         if note is None:
-            note = policy.select(state, offer, key).note
+            note = protocol.select(policy, state, offer, key).note
         taught = (
             protocol.update(
                 policy, x, Feedback(offer.features[arm], known_as, 1 / round, round, note)
             )
             for x, known_as in [(state, arm), (twin, 0 * arm)]
         )
-        return tuple(taught), jnp.allclose(together, apart, 1e-3, 1e-4, equal_nan=True)
+        return tuple(taught), _agree(together, apart)
 
     start = protocol.init(policy, problem, key)
     rounds = jnp.arange(1, _TRIAL_ROUNDS + 1, dtype=jnp.int32)

@@ -39,7 +39,7 @@ def deliver(
     """Queue this round's feedback, and teach the policy all that is due, oldest first."""
     if queue is None:
         state = protocol.update(policy, state, new)
-        return state, None, policy.faults(state)
+        return state, None, protocol.faults(policy, state)
 
     delay, batch = environment.delay, environment.batch
     queue = jax.tree.map(
@@ -56,11 +56,12 @@ def deliver(
             lambda x: lax.dynamic_index_in_dim(x, round % len(x), keepdims=False), queue
         )
         state = protocol.update(policy, state, Feedback(features, arm, reward, round, note))
-        return state, [a | b for a, b in zip(flags, policy.faults(state).values(), strict=True)]
+        new_flags = protocol.faults(policy, state).values()
+        return state, [a | b for a, b in zip(flags, new_flags, strict=True)]
 
     newest = new.round - delay
     oldest = jnp.where(new.round % batch == 0, jnp.maximum(newest - batch + 1, 1), newest + 1)
-    messages = list(policy.faults(state))
+    messages = list(protocol.faults(policy, state))
     sound = [jnp.bool(False)] * len(messages)
     state, flags = lax.fori_loop(oldest, newest + 1, teach, (state, sound))
     return state, queue, dict(zip(messages, flags, strict=True))

@@ -6,9 +6,12 @@ remote worker's copy from standing in for it, while a new comment changes nothin
 holds it to the protocol before anything compiles.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import json
+import uuid
+from collections import deque
 from collections.abc import Callable, Hashable
 from functools import cache
 from importlib import metadata
@@ -24,11 +27,20 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.core.component import Notes, describe
+from onlinrel_jax.core.errors import OnLinRelError, SettingError
 from onlinrel_jax.core.policy import Feedback, Offer, Problem
+from onlinrel_jax.core.state import thaw
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine.callbacks import calls_python
+from onlinrel_jax.engine.compiling import traced_as
+from onlinrel_jax.engine.dice import generator_states
+from onlinrel_jax.engine.jaxprs import equations
+from onlinrel_jax.engine.mistakes import explained
 from onlinrel_jax.engine.packing import Packed, signature
 from onlinrel_jax.engine.traces import observe
+
+_steady: deque[tuple[str, bool]] = deque(maxlen=1000)  # Codes that two traces have agreed on.
 
 
 def digest(*parts: Any) -> str:
@@ -59,9 +71,14 @@ class _Names(eqx.Module):
 
 
 class Sealer:
-    """Fills in `Packed.code`. It remembers its traces, so it must not outlive a user's call."""
+    """Fills in `Packed.code`. It remembers its traces, so it must not outlive a user's call.
 
-    def __init__(self) -> None:
+    No trace shows what a callback does, so code that has one is also known by the `salt`, and
+    is never taken for that of another call.
+    """
+
+    def __init__(self, salt: str | None = None) -> None:
+        self.salt = salt or uuid.uuid4().hex
         self._codes: dict[Hashable, str] = {}
 
     def environment(self, packed: Packed) -> Packed:
@@ -75,11 +92,49 @@ class Sealer:
             return packed  # `software` speaks for it.
         known_as = signature((packed, more)), jnp.result_type(float)
         if known_as not in self._codes:
-            key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
-            # A new lambda, because JAX would answer for a known function from its cache.
-            traced = jax.jit(lambda *xs: exercise(*xs)).trace(packed, np.int32(1), key, *more)
-            self._codes[known_as] = digest(traced.lower(lowering_platforms=("cpu",)).as_text())
+            code, calls_back = _steady_code(exercise, packed, more)
+            self._codes[known_as] = digest(code, self.salt) if calls_back else code
         return dataclasses.replace(packed, code=self._codes[known_as])
+
+
+def _steady_code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[str, bool]:
+    """Refuse code that draws from a generator of its own: a trace would freeze one draw."""
+    component, codes = packed.unpack(), []
+    for _ in range(3):  # More than once, since another thread may draw meanwhile.
+        before = generator_states(component)
+        codes.append(_code(exercise, packed, more))
+        if codes[-1] != codes[0]:
+            break
+        if generator_states(component) == before and (len(codes) > 1 or codes[0] in _steady):
+            _steady.append(codes[0])
+            return codes[0]
+    raise SettingError(
+        f"{type(component).__name__} does not do the same each time that it is called, as with "
+        "np.random, the clock or a counter. Its Python runs only once, so one draw would serve "
+        "all rounds and runs: draw with ol.random from the key, and count in the state"
+    )
+
+
+def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[str, bool]:
+    """The hash of a fresh trace, and whether that calls back to Python."""
+
+    def afresh(*arguments: Any) -> Any:  # JAX would answer for a known function from its cache.
+        with traced_as(uuid.uuid4().hex):
+            return exercise(*arguments)
+
+    key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+    try:
+        traced = jax.jit(afresh).trace(packed, np.int32(1), key, *more)
+    except OnLinRelError:
+        raise
+    except Exception as error:
+        if jax.config.values["jax_traceback_filtering"] == "off" or not (
+            mistake := explained(error)
+        ):
+            raise
+        raise mistake from None
+    text = traced.lower(lowering_platforms=("cpu",)).as_text()
+    return digest(text), any(map(calls_python, equations(traced.jaxpr.jaxpr)))
 
 
 def _is_built_in(value: Any) -> bool:
@@ -110,5 +165,10 @@ def _exercise_policy(
     feedback = Feedback(features[0], arm, features[0, 0], round, choice.note)
     updated = protocol.update(policy, state, feedback)
     traced = observe(traces.names, policy, updated, offer, choice, features[:, 0])
-    warned = [applies(state, updated, offer) for applies in policy.warnings().values()]
-    return state, choice, updated, policy.faults(updated), traced, warned
+    warned = protocol.symptoms(policy, state, updated, offer)
+    of_agents = []  # A simulation may never ask for these, so they need not work.
+    with contextlib.suppress(Exception):
+        of_agents.append(policy.bounds(thaw(updated), offer))
+    with contextlib.suppress(Exception):
+        of_agents.append(policy.note_for(thaw(updated), offer, arm))
+    return state, choice, updated, protocol.faults(policy, updated), traced, warned, of_agents

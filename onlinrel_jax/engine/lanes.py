@@ -13,11 +13,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 from jaxtyping import Array, PyTree
 
+from onlinrel_jax.engine.jaxprs import equations
+
 _ELEMENTWISE = frozenset(
-    """abs add and bitcast_convert_type ceil clamp convert_element_type copy cos div eq erf
+    """abs add and ceil clamp convert_element_type copy cos div eq erf
     erf_inv exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min mul
     ne neg not optimization_barrier or pow rem round rsqrt select_n shift_left
     shift_right_arithmetic shift_right_logical sign sin sqrt square stop_gradient sub tanh
@@ -37,6 +39,8 @@ def on_transposes(function: Callable[..., PyTree], *arguments: PyTree) -> Any:
         arguments,
     )
     jaxpr, result = jax.make_jaxpr(function, return_shape=True)(*shapes)
+    if _has_references(jaxpr.jaxpr):
+        return transpose(function(*transpose(arguments)))
     return jax.tree.unflatten(
         jax.tree.structure(result), _evaluate(jaxpr, *jax.tree.leaves(arguments))
     )
@@ -58,16 +62,16 @@ def _evaluate(closed: ClosedJaxpr, *arguments: Array) -> list[Array]:
 
 
 def _rule_for(equation: JaxprEqn) -> Callable[..., Any]:
-    name, params = equation.primitive.name, equation.params
-    if name == "bitcast_convert_type" and _rank(equation.invars[0]) != _rank(equation.outvars[0]):
-        return _between_transposes
-    if params.get("branches_platforms") is not None:
-        return _between_transposes
-    return _bind if name in _ELEMENTWISE else _RULES.get(name, _between_transposes)
+    """A rule is used only if it knows every parameter that is set."""
+    rule, known = _RULES.get(equation.primitive.name, (_between_transposes, ""))
+    given = {name for name, value in equation.params.items() if value is not None}
+    return rule if given <= set(known.split()) else _between_transposes
 
 
-def _rank(variable: Any) -> int:
-    return len(variable.aval.shape)
+def _has_references(jaxpr: Jaxpr) -> bool:
+    """A mutable array cannot be transposed."""
+    variables = (x for equation in equations(jaxpr) for x in (*equation.invars, *equation.outvars))
+    return any(isinstance(x.aval, jax.ref.AbstractRef) for x in variables)
 
 
 def _bind(equation: JaxprEqn, *operands: Array, **changed: Any) -> Any:
@@ -80,6 +84,11 @@ def _between_transposes(equation: JaxprEqn, *operands: Array) -> Any:
 
 def _mirrored(axes: Sequence[int], rank: int) -> tuple[int, ...]:
     return tuple(rank - 1 - axis for axis in reversed(axes))
+
+
+def _bitcast(equation: JaxprEqn, x: Array) -> Array:
+    result: Any = equation.outvars[0].aval
+    return (_bind if result.ndim == x.ndim else _between_transposes)(equation, x)
 
 
 def _broadcast(equation: JaxprEqn, x: Array) -> Array:
@@ -117,6 +126,9 @@ def _dot(equation: JaxprEqn, left: Array, right: Array) -> Array:
     """A product as a multiply and a sum, on axes in the order batch, left, right, contracted."""
     contracted, batch = equation.params["dimension_numbers"]
     result: Any = equation.outvars[0].aval
+    precise = equation.params["precision"] in (None, (lax.Precision.HIGHEST,) * 2)
+    if not (precise and left.dtype == right.dtype == result.dtype and result.dtype.itemsize != 2):
+        return _between_transposes(equation, left, right)
     rank = result.ndim + len(contracted[0])
     factors, free_start = [], len(batch[0])
     for x, own_batch, own_contracted in zip((left, right), batch, contracted, strict=True):
@@ -129,7 +141,7 @@ def _dot(equation: JaxprEqn, left: Array, right: Array) -> Array:
         free_start += len(free)
         x = lax.transpose(x, _mirrored([*own_batch, *free, *own_contracted], x.ndim))
         missing = [axis for axis in range(rank) if axis not in places]
-        factors.append(lax.expand_dims(x.astype(result.dtype), _mirrored(missing, rank)))
+        factors.append(lax.expand_dims(x, _mirrored(missing, rank)))
     total = (factors[0] * factors[1]).sum(tuple(range(len(contracted[0]))), dtype=result.dtype)
     return lax.optimization_barrier(total)
 
@@ -156,23 +168,54 @@ def _inlined(parameter: str) -> Callable[..., list[Array]]:
     return lambda equation, *operands: _evaluate(equation.params[parameter], *operands)
 
 
-_RULES: dict[str, Callable[..., Any]] = {
-    "broadcast_in_dim": _broadcast,
-    "slice": _slice,
-    "dynamic_slice": _dynamic_slice,
-    "dynamic_update_slice": lambda eqn, x, new, *starts: _bind(eqn, x, new, *starts[::-1]),
-    "scatter": _scatter,
-    "squeeze": lambda eqn, x: lax.squeeze(x, _mirrored(eqn.params["dimensions"], x.ndim)),
-    "transpose": lambda eqn, x: lax.transpose(x, _mirrored(eqn.params["permutation"], x.ndim)),
-    "concatenate": lambda eqn, *xs: lax.concatenate(xs, xs[0].ndim - 1 - eqn.params["dimension"]),
-    "stack": lambda eqn, *xs: _bind(eqn, *xs, axis=xs[0].ndim - eqn.params["axis"]),
-    **dict.fromkeys(["reduce_sum", "reduce_max", "reduce_min", "reduce_and", "reduce_or"], _reduce),
-    **dict.fromkeys(["reduce_prod", "argmax", "argmin"], _reduce),
-    "dot_general": _dot,
-    "cond": _cond,
-    "while": _while,
-    "jit": _inlined("jaxpr"),
-    "custom_jvp_call": _inlined("call_jaxpr"),
-    "custom_vjp_call": _inlined("call_jaxpr"),
-    "custom_vmap_call": _inlined("call"),
+def _squeeze(equation: JaxprEqn, x: Array) -> Array:
+    return lax.squeeze(x, _mirrored(equation.params["dimensions"], x.ndim))
+
+
+def _permute(equation: JaxprEqn, x: Array) -> Array:
+    return lax.transpose(x, _mirrored(equation.params["permutation"], x.ndim))
+
+
+def _along(parameter: str, new_axes: int = 0) -> Callable[..., Any]:
+    """The rule for an operation on one axis."""
+
+    def rule(equation: JaxprEqn, *xs: Array) -> Any:
+        (axis,) = _mirrored([equation.params[parameter]], xs[0].ndim + new_axes)
+        return _bind(equation, *xs, **{parameter: axis})
+
+    return rule
+
+
+_REDUCTIONS = [f"reduce_{name}" for name in ("sum", "prod", "max", "min", "and", "or")]
+_OF_JIT = """jaxpr name inline keep_unused donated_invars ctx_mesh compiler_options_kvs
+    in_shardings out_shardings in_layouts out_layouts"""
+
+# Each operation's rule, and the parameters that it reads or that layout cannot affect.
+_RULES: dict[str, tuple[Callable[..., Any], str]] = {
+    **dict.fromkeys(_ELEMENTWISE, (_bind, "accuracy new_dtype rounding_method weak_type y")),
+    **dict.fromkeys([*_REDUCTIONS, "argmax", "argmin"], (_reduce, "axes index_dtype")),
+    "bitcast_convert_type": (_bitcast, "new_dtype"),
+    "broadcast_in_dim": (_broadcast, "shape broadcast_dimensions"),
+    "slice": (_slice, "start_indices limit_indices strides"),
+    "dynamic_slice": (_dynamic_slice, "slice_sizes"),
+    "dynamic_update_slice": (lambda eqn, x, new, *starts: _bind(eqn, x, new, *starts[::-1]), ""),
+    "scatter": (_scatter, "dimension_numbers mode indices_are_sorted unique_indices update_consts"),
+    "squeeze": (_squeeze, "dimensions"),
+    "transpose": (_permute, "permutation"),
+    "concatenate": (_along("dimension"), "dimension"),
+    "stack": (_along("axis", new_axes=1), "axis"),
+    "unstack": (_along("axis"), "axis"),
+    "dot_general": (_dot, "dimension_numbers precision preferred_element_type"),
+    "cond": (_cond, "branches"),
+    "while": (_while, "cond_jaxpr cond_nconsts body_jaxpr body_nconsts"),
+    "jit": (_inlined("jaxpr"), _OF_JIT),
+    "custom_jvp_call": (
+        _inlined("call_jaxpr"),
+        "call_jaxpr jvp_jaxpr_fun num_consts symbolic_zeros",
+    ),
+    "custom_vjp_call": (
+        _inlined("call_jaxpr"),
+        "call_jaxpr fwd_jaxpr_thunk bwd num_consts out_trees symbolic_zeros",
+    ),
+    "custom_vmap_call": (_inlined("call"), "call rule in_tree out_tree"),
 }

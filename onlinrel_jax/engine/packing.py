@@ -28,9 +28,16 @@ class Packed(eqx.Module):
 
 
 def pack(component: Any, dtype: str) -> Packed:
-    leaves, structure = jax.tree.flatten(component)
-    numbers = [_as_numbers(leaf, dtype) for leaf in leaves]
-    rest = tuple(leaf if x is None else None for leaf, x in zip(leaves, numbers, strict=True))
+    named, structure = jax.tree.flatten_with_path(component)
+    numbers = [_as_numbers(leaf, dtype) for _, leaf in named]
+    for (path, leaf), array in zip(named, numbers, strict=True):
+        if array is not None and not _survives(leaf, array, dtype):
+            cure = "" if dtype == "float64" else "use dtype float64, or "
+            raise SettingError(
+                f"{type(component).__name__}{jax.tree_util.keystr(path)} is too large or too "
+                f"small for {dtype[-2:]} bits: {cure}rescale it"
+            )
+    rest = tuple(leaf if x is None else None for (_, leaf), x in zip(named, numbers, strict=True))
     return Packed(numbers, rest, structure)
 
 
@@ -38,7 +45,20 @@ def _as_numbers(leaf: Any, dtype: str) -> np.ndarray | None:
     if not (is_number(leaf) or isinstance(leaf, np.ndarray | jax.Array)):
         return None
     array = np.asarray(leaf)
-    return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
+
+
+def _survives(leaf: Any, array: np.ndarray, dtype: str) -> bool:
+    """Whether JAX would be given the same number. It wraps an integer round without a word."""
+    if array.dtype.kind in "iu" and array.size and array.dtype.itemsize == 8 and dtype == "float32":
+        limits = np.iinfo(f"{array.dtype.kind}4")
+        return bool(limits.min <= array.min() and array.max() <= limits.max)
+    if array.dtype.kind == "f" and not array.ndim:
+        # A CPU takes a number below the normal range for zero.
+        vanishes = float(leaf) != 0 and abs(array) < np.finfo(dtype).tiny
+        return not vanishes and np.isinf(array) == np.isinf(float(leaf))
+    return array.dtype != object
 
 
 def in_groups(packed: Sequence[Packed]) -> tuple[list[Packed], list[int]]:

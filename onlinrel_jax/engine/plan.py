@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import PyTree
 
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.engine.compiling import jitted
 from onlinrel_jax.engine.devices import free_memory, room_for_each
-from onlinrel_jax.engine.program import program_for
+from onlinrel_jax.engine.program import start_tile
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.step import Setup, arms_and_dim
 
@@ -40,7 +41,7 @@ def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: i
     platform = workers[0].platform
     on_cpu = platform == "cpu"
     arms, dim = arms_and_dim(setup.environment)
-    one_run = shapes_of_tile(setup, horizon, 1, platform)
+    one_run = shapes_of_tile(setup, horizon, 1)
     feature_bytes = arms * dim * one_run.tally.total.dtype.itemsize
     policies = sum(group.count for group in setup.groups)
     hot_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
@@ -75,11 +76,12 @@ def check_memory(request: Request, needed: int, environments: int = 1) -> None:
         )
 
 
-def shapes_of_tile(setup: Setup, horizon: int, tile: int, platform: str) -> Any:
+def shapes_of_tile(setup: Setup, horizon: int, tile: int) -> Any:
     """The shapes of a started tile, found without compiling or allocating."""
     indices = jax.ShapeDtypeStruct((tile,), np.int32)
     root = jax.ShapeDtypeStruct((2,), np.uint32)
-    return program_for(platform).start.eval_shape(setup, root, indices, indices, horizon=horizon)
+    start = jitted(start_tile, (setup, indices), horizon=horizon)
+    return start.eval_shape(setup, root, indices, indices)
 
 
 def in_units(size: float) -> str:

@@ -1,7 +1,6 @@
 """The compiled programs, which start a tile of runs, advance it and review it."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,23 +8,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
-from onlinrel_jax.engine import lapack
+from onlinrel_jax.engine.compiling import jitted
 from onlinrel_jax.engine.lanes import on_transposes, transpose
 from onlinrel_jax.engine.review import review_tile
 from onlinrel_jax.engine.step import Run, Setup, Tally, start, step
-
-_CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_disable_hlo_passes": ",".join(
-        [
-            "cpu-parallel-task-assigner",  # Each core already has a tile of its own.
-            "dot-library-passes",  # A library call costs twenty times our small sums.
-            "tree_reduction_rewriter",  # It splits a sum over a tile into several kernels.
-            "cse_barrier_expander",  # In JAX 0.10 it drops our barriers before kernels are fused.
-            "small-while-loop-hoisting",  # The code generator that it calls cannot read a barrier.
-        ]
-    ),
-}
 
 
 def start_tile(
@@ -63,13 +49,10 @@ class Program(NamedTuple):
     review: Any
 
 
-@cache
-def program_for(platform: str) -> Program:
-    def jit(function: Callable[..., Any], *static: str) -> Any:
-        if platform != "cpu":
-            return jax.jit(function, static_argnames=static)
-        if lapack.CAN_DEADLOCK:
-            function = lapack.one_matrix_at_a_time(function)
-        return jax.jit(function, static_argnames=static, compiler_options=_CPU_OPTIONS)
-
-    return Program(jit(start_tile, "horizon"), jit(advance_tile, "runs_last"), jit(review_tile))
+def program_for(setup: Setup, horizon: int, tile: int, runs_last: bool, platform: str) -> Program:
+    about, on_cpu = (setup, jax.ShapeDtypeStruct((tile,), jnp.int32)), platform == "cpu"
+    return Program(
+        jitted(start_tile, about, in_tiles=on_cpu, horizon=horizon),
+        jitted(advance_tile, about, in_tiles=on_cpu, runs_last=runs_last),
+        jitted(review_tile, about, in_tiles=on_cpu),
+    )

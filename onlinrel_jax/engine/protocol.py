@@ -14,7 +14,9 @@ from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem
+from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.engine import keys
+from onlinrel_jax.engine.packing import Packed
 
 
 def check_kind(name: str, value: Any, kind: type) -> None:
@@ -53,11 +55,12 @@ def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArra
 
 def init(policy: Policy, problem: Problem, key: PRNGKeyArray) -> Any:
     # A weakly typed leaf would turn strong in round 1, and cost a second compilation.
-    return jax.tree.map(lambda x: jnp.asarray(x, jax.typeof(x).dtype), policy.init(problem, key))
+    state = freeze(policy.init(problem, key))
+    return jax.tree.map(lambda x: jnp.asarray(x, jax.typeof(x).dtype), state)
 
 
 def select(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
-    choice = policy.select(state, offer, key)
+    choice = policy.select(thaw(state), offer, key)
     name = f"{type(policy).__name__}.select"
     check_kind(f"what {name} returns", choice, Choice)
     arm = jax.typeof(choice.arm)
@@ -67,7 +70,7 @@ def select(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> Choic
 
 
 def update(policy: Policy, state: Any, feedback: Feedback) -> Any:
-    updated = policy.update(state, feedback)
+    updated = freeze(policy.update(thaw(state), feedback))
     before, after = (jax.tree.map(lambda x: jax.typeof(x).str_short(), s) for s in (state, updated))
     if str(before).replace("~", "") != str(after).replace("~", ""):
         raise SettingError(
@@ -77,11 +80,41 @@ def update(policy: Policy, state: Any, feedback: Feedback) -> Any:
     return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), updated, state)
 
 
-def choice_faults(choice: Choice, offer: Offer) -> dict[str, Bool[Array, ""]]:
+def faults(policy: Policy, state: Any) -> dict[str, Bool[Array, ""]]:
+    return policy.faults(thaw(state))
+
+
+def symptoms(policy: Policy, earlier: Any, last: Any, offer: Offer) -> list[Any]:
+    """Whether each of the policy's warnings applies."""
+    return [applies(thaw(earlier), thaw(last), offer) for applies in policy.warnings().values()]
+
+
+def state_faults(before: Any, after: Any, sealed: Packed) -> dict[str, Bool[Array, ""]]:
+    """Where an update has made a NaN. A built-in policy's scores would show it."""
+    if not sealed.code:
+        return {}
+    leaves = zip(jax.tree.leaves(before), jax.tree.leaves_with_path(after), strict=True)
+    return OrderedDict(
+        (
+            f"its update put NaN into state{jax.tree_util.keystr(path)}: look for 0/0, inf − inf, "
+            "or the log or root of a negative number",
+            (jnp.isnan(new) & ~jnp.isnan(old)).any(),
+        )
+        for old, (path, new) in leaves
+        if jnp.issubdtype(new.dtype, jnp.inexact)
+    )
+
+
+def choice_faults(choice: Choice, offer: Offer, sealed: Packed) -> dict[str, Bool[Array, ""]]:
     """What can be wrong with a choice. JAX would clamp an arm out of range, and say nothing."""
     arms = len(offer.available)
     faults = OrderedDict()  # JAX would sort a plain dict, and the first message that applies wins.
-    hint = "features may be too large for the dtype, or a schedule negative or infinite"
+    hint = (
+        "look in your scores or schedule for 0/0, 0 × inf, inf − inf, a negative width, or the "
+        "log or root of a negative number"
+        if sealed.code
+        else "the features, the rewards or a setting may be too large for the dtype"
+    )
     faults[f"its scores hold NaN: {hint}"] = jnp.asarray(choice.saw_nan)
     offered = take(offer.available, choice.arm)
     faults[f"it chose an arm that is unavailable, or outside 0 to {arms - 1}"] = ~offered

@@ -10,6 +10,7 @@ from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.engine import keys, protocol
+from onlinrel_jax.engine.compiling import jitted
 from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.packing import Packed, dtype_name, pack, precision
 
@@ -27,10 +28,10 @@ class Redrawer:
         """A run's rounds, as NumPy arrays with the round as their first axis."""
         with precision(self._dtype):
             indices = np.int32(instance), np.int32(seed), np.arange(1, horizon + 1, dtype=np.int32)
-            return jax.tree.map(np.asarray, _rounds(self._environment, self._root, *indices))
+            rounds = jitted(_rounds, (self._environment, indices))
+            return jax.tree.map(np.asarray, rounds(self._environment, self._root, *indices))
 
 
-@jax.jit
 def _rounds(
     packed: Packed, root: Array, instance_index: Array, seed: Array, rounds: Array
 ) -> Round:

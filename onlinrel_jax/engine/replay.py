@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,8 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from onlinrel_jax.core.batching import any_run, take, where
 from onlinrel_jax.core.environment import Log, Round
 from onlinrel_jax.core.log_error import LOG_COORDINATES, facts_of, log_error
-from onlinrel_jax.core.policy import Choice, Offer, Policy
+from onlinrel_jax.core.policy import Choice, Offer
 from onlinrel_jax.core.result import ACCEPTED, LOG_ERROR
-from onlinrel_jax.engine import protocol
 
 SUMS = ("reward", "squared_reward", ACCEPTED)  # A replay keeps these in place of METRICS.
 
@@ -30,17 +29,16 @@ class Search(NamedTuple):
 def search(
     draw_row: Callable[[Array], tuple[Round, Offer, PRNGKeyArray]],
     rows: int,
-    policy: Policy,
-    state: Any,
+    select: Callable[[Offer, PRNGKeyArray], Choice],
     rows_read: Int[Array, ""],
 ) -> Search:
     """Offer the policy row after row, with its state and its round as they are."""
 
     def try_next(rows_read: Array) -> Search:
         drawn, offer, key = draw_row(jnp.minimum(rows_read + 1, rows))
-        choice = jax.tree.map(jnp.asarray, protocol.select(policy, state, offer, key))
+        choice = jax.tree.map(jnp.asarray, select(offer, key))
         # A faulty choice also ends the search, so that the step reports it.
-        faulty = jnp.stack(list(protocol.choice_faults(choice, offer).values())).any()
+        faulty = choice.saw_nan | ~take(offer.available, choice.arm)
         return Search(rows_read + 1, take(jnp.asarray(drawn.accepts), choice.arm) | faulty, choice)
 
     def goes_on(so_far: Search) -> Bool[Array, ""]:

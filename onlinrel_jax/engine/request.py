@@ -16,7 +16,7 @@ from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.packing import dtype_name
 from onlinrel_jax.engine.protocol import check_kind
 from onlinrel_jax.engine.replay import SUMS
-from onlinrel_jax.engine.traces import traces_of
+from onlinrel_jax.engine.traces import check_name, traces_of
 
 _LONGEST_FLOAT32_HORIZON = 10**6
 
@@ -62,6 +62,7 @@ class Request:
         policies = {k: PerArm(x) if k in wrapped else x for k, x in policies.items()}
         for trace in traces:
             check_choice("traces", trace, traces_of(policies.values(), knows_means=not log))
+            check_name(trace)
         check_flag("summary", summary)
         if summary and len(traces):
             raise SettingError("traces cannot be kept with summary, which keeps no run's curve")

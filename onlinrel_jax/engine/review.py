@@ -14,12 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from onlinrel_jax.core.errors import PolicyWarning
+from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.engine import protocol
 from onlinrel_jax.engine.packing import Packed
-from onlinrel_jax.engine.step import Player, Run, Setup, draw_round, first_raised
+from onlinrel_jax.engine.step import Player, Run, Setup, draw_round
 
-RAISED = "raised"  # The array [policy, instance, seed] of each run's first warning, from 1.
+# The array [policy, instance, seed] with a bit for each warning. No trace can have its name.
+RAISED = "/raised"
+_MOST_WARNINGS = 31
 _NOTABLE_SHARE = 0.05  # Among a million runs, a few will show any symptom by chance.
 
 
@@ -29,7 +32,10 @@ def earlier_round(horizon: int) -> int:
 
 
 def needs_review(setup: Setup) -> bool:
-    return any(group.unpack().warnings() for group in setup.groups)
+    most = max(len(group.unpack().warnings()) for group in setup.groups)
+    if most > _MOST_WARNINGS:
+        raise SettingError(f"a policy can have at most {_MOST_WARNINGS} warnings, not {most}")
+    return most > 0
 
 
 def review_tile(
@@ -39,8 +45,9 @@ def review_tile(
         _, offer, _ = draw_round(setup, run, horizon)
 
         def review(packed: Packed, then: Player, now: Player) -> Array:
-            symptoms = packed.unpack().warnings().values()
-            raised = first_raised(applies(then.state, now.state, offer) for applies in symptoms)
+            symptoms = protocol.symptoms(packed.unpack(), then.state, now.state, offer)
+            bits = (jnp.where(flag, jnp.int32(1 << bit), 0) for bit, flag in enumerate(symptoms))
+            raised = sum(bits, jnp.int32(0))
             ran_out = now.rows_read is not None and now.rows_read >= setup.log_rows
             return jnp.where(ran_out, 0, raised)
 
@@ -55,8 +62,8 @@ def findings(policies: Mapping[str, Policy], raised: np.ndarray) -> str:
     found = [
         {"policy": label, "runs": count, "of": own.size, "message": message}
         for (label, policy), own in zip(policies.items(), raised, strict=True)
-        for number, message in enumerate(policy.warnings(), start=1)
-        if (count := int((own == number).sum())) >= _NOTABLE_SHARE * own.size
+        for bit, message in enumerate(policy.warnings())
+        if (count := int((own >> bit & 1).sum())) >= _NOTABLE_SHARE * own.size
     ]
     return json.dumps(found)
 

@@ -11,9 +11,11 @@ from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine.collector import Collector
 from onlinrel_jax.engine.dataset import to_dataset
 from onlinrel_jax.engine.devices import find_workers
+from onlinrel_jax.engine.mistakes import Mistake
 from onlinrel_jax.engine.plan import check_memory
 from onlinrel_jax.engine.replay import warn_if_exhausted
 from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.resolution import warn_of_rounding
 from onlinrel_jax.engine.review import warn_of
 from onlinrel_jax.engine.simulation import Simulation
 
@@ -76,7 +78,10 @@ def simulate(
     request = Request.checked(
         policies, environment, horizon, instances, seeds, root_seed, record, traces, summary, dtype
     )
-    simulation = Simulation(request, find_workers(device), tile)
+    try:
+        simulation = Simulation(request, find_workers(device), tile)
+    except Mistake as mistake:
+        raise mistake.with_traceback(None) from None
     curves = simulation.piece_bytes() if summary else 0
     check_memory(
         request, request.result_bytes(request.points) + curves + simulation.plan.working_bytes
@@ -93,6 +98,7 @@ def simulate(
             arrays = dict(simulation.play(request.instances, request.seeds, bar.update).arrays)
     result = to_dataset(request, arrays, simulation.arms, simulation.dim)
     warn_if_exhausted(result)
+    warn_of_rounding(request, result)
     warn_of({"": result.attrs["warnings"]})
     return result.assign_attrs(simulation.provenance())
 

@@ -11,7 +11,7 @@ from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Problem
 from onlinrel_jax.engine import keys
 from onlinrel_jax.engine.collector import Piece
-from onlinrel_jax.engine.copying import check_copyable
+from onlinrel_jax.engine.copying import copied
 from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.moments import condense
 from onlinrel_jax.engine.packing import in_groups, pack, precision
@@ -36,14 +36,14 @@ class Simulation:
             self.environment = sealer.environment(pack(request.environment, dtype))
             self.arms, self.dim = arms_and_dim(self.environment)
             problem = Problem(self.dim, self.arms, request.horizon, np.zeros((), dtype))
+            traces = tuple(request.traces)
+            self.policies = []
             for label, policy in request.policies.items():
                 if label in request.wrapped and isinstance(policy, PerArm):
-                    check_copyable(sealer.policy(pack(policy.policy, dtype), problem), problem)
-            traces = tuple(request.traces)
-            self.policies = [
-                sealer.policy(pack(policy, dtype), problem, traces)
-                for policy in request.policies.values()
-            ]
+                    policy = copied(
+                        sealer.policy(pack(policy.policy, dtype), problem), problem, policy
+                    )
+                self.policies.append(sealer.policy(pack(policy, dtype), problem, traces))
             groups, self._rows = in_groups(self.policies)
             self._setup = Setup(
                 groups, self.environment, traces, request.log.rows if request.log else 0
@@ -72,7 +72,7 @@ class Simulation:
         labels = list(request.policies)
         shape = (len(labels), len(instances), len(seeds), len(rounds))
         curves = {name: np.empty(shape, kind) for name, kind in request.curve_dtypes().items()}
-        raised = np.zeros(shape[:-1], np.int8)
+        raised = np.zeros(shape[:-1], np.int32)
         job = Job(
             setup=self._setup,
             labels=labels,

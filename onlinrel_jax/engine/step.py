@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.batching import take, where
 from onlinrel_jax.core.environment import Round
-from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem
+from onlinrel_jax.core.policy import Choice, Feedback, Offer, Problem
 from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine import delay, keys, protocol, replay, traces
+from onlinrel_jax.engine.compiling import jitted
 from onlinrel_jax.engine.packing import Packed
 
 
@@ -103,7 +104,8 @@ def draw_round(setup: Setup, run: Run, round: Array) -> tuple[Round, Offer, PRNG
 
 def fault_messages(setup: Setup, runs: Run) -> list[list[str]]:
     """For each policy, the messages that `Run.fault` numbers."""
-    played = jax.eval_shape(jax.vmap(_play_groups, (None, 0, None)), setup, runs, jnp.int32(1))
+    one_run = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), runs)
+    played = jitted(_play_groups, (setup, one_run)).eval_shape(setup, one_run, jnp.int32(1))
     return [
         list(faults)
         for group, (_, _, faults) in zip(setup.groups, played, strict=True)
@@ -124,7 +126,7 @@ def _play_groups(setup: Setup, run: Run, round: Array) -> list[tuple[Player, Out
 
 
 def arms_and_dim(environment: Packed) -> tuple[int, int]:
-    return jax.eval_shape(_some_round, environment).features.shape
+    return jitted(_some_round, environment).eval_shape(environment).features.shape
 
 
 def _some_round(packed: Packed) -> Round:
@@ -136,9 +138,8 @@ def _some_round(packed: Packed) -> Round:
 def _play(
     setup: Setup, drawn: Round, offer: Offer, key: PRNGKeyArray, packed: Packed, player: Player
 ) -> tuple[Player, Outcome, dict]:
-    policy = packed.unpack()
-    choice = protocol.select(policy, player.state, offer, key)
-    return _settle(setup, drawn, offer, policy, player, choice)
+    choice = traces.select(setup.traces, packed.unpack(), player.state, offer, key)
+    return _settle(setup, drawn, offer, packed, player, choice)
 
 
 def _replay(
@@ -151,21 +152,26 @@ def _replay(
         return drawn, Offer(offer.features, offer.available, round), key
 
     policy, start = packed.unpack(), jnp.asarray(player.rows_read)
-    row, found, choice = replay.search(draw_row, setup.log_rows, policy, player.state, start)
-    played, outcome, faults = _settle(setup, *draw_row(row)[:2], policy, player, choice)
+    select = partial(traces.select, setup.traces, policy, player.state)
+    row, found, choice = replay.search(draw_row, setup.log_rows, select, start)
+    played, outcome, faults = _settle(setup, *draw_row(row)[:2], packed, player, choice)
     reward = jnp.where(found, outcome.gains[-1], jnp.nan)
     outcome = Outcome(
         gains=jnp.stack([reward, reward**2, found]),  # In the order of replay.SUMS.
         traces={k: jnp.where(found, x, traces.blank(k)) for k, x in outcome.traces.items()},
         fault=jnp.where(found, outcome.fault, 0),
     )
-    return played._replace(rows_read=row), outcome, faults
+    return (
+        where(found, played, player._replace(rows_read=None))._replace(rows_read=row),
+        outcome,
+        faults,
+    )
 
 
 def _settle(
-    setup: Setup, drawn: Round, offer: Offer, policy: Policy, player: Player, choice: Choice
+    setup: Setup, drawn: Round, offer: Offer, packed: Packed, player: Player, choice: Choice
 ) -> tuple[Player, Outcome, dict]:
-    environment = setup.environment.unpack()
+    environment, policy = setup.environment.unpack(), packed.unpack()
     traced = traces.observe(setup.traces, policy, player.state, offer, choice, drawn.means)
     arm = jnp.asarray(choice.arm, jnp.int32)
     features, mean, reward = (take(x, arm) for x in (drawn.features, drawn.means, drawn.rewards))
@@ -181,8 +187,9 @@ def _settle(
             )
         }
         | environment.faults(drawn)
-        | protocol.choice_faults(choice, offer)
+        | protocol.choice_faults(choice, offer, packed)
         | own_faults
+        | protocol.state_faults(player.state, state, packed)
     )
     return Player(state, queue), Outcome(gains, traced, first_raised(faults.values())), faults
 

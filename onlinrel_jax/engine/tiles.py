@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from onlinrel_jax.core.errors import SimulationError
 from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.engine.plan import STOPS_PER_CALL, Plan
-from onlinrel_jax.engine.program import program_for
+from onlinrel_jax.engine.program import Program, program_for
 from onlinrel_jax.engine.replay import SUMS
 from onlinrel_jax.engine.review import earlier_round, needs_review
 from onlinrel_jax.engine.step import Run, Setup, Tally, fault_messages
@@ -44,6 +45,11 @@ class Job:
     outputs: dict[str, np.ndarray]
     raised: np.ndarray  # [policy, run], for the warnings.
     stopped: threading.Event = field(default_factory=threading.Event)
+
+    @cached_property
+    def program(self) -> Program:
+        plan, horizon = self.plan, int(self.rounds[-1])
+        return program_for(self.setup, horizon, plan.tile, plan.runs_last, plan.platform)
 
     def run(self, on_progress: Callable[[int], Any]) -> dict[str, float]:
         """Fill `outputs`, and return the seconds spent compiling and running."""
@@ -109,17 +115,13 @@ class Job:
     def _start(self, setup: Setup, root: Array, members: slice) -> Run:
         # A short tile repeats its last run, and the copies are dropped.
         indices = (_padded(x[members], self.plan.tile) for x in (self.instances, self.seeds))
-        start = program_for(self.plan.platform).start
-        return start(setup, root, *indices, horizon=int(self.rounds[-1]))
+        return self.program.start(setup, root, *indices)
 
     def _advance(self, setup: Setup, runs: Run, played: int, stops: Any) -> tuple[Run, Tally]:
-        advance = program_for(self.plan.platform).advance
-        stops = _padded(stops, STOPS_PER_CALL)
-        return advance(setup, runs, np.int32(played), stops, runs_last=self.plan.runs_last)
+        return self.program.advance(setup, runs, np.int32(played), _padded(stops, STOPS_PER_CALL))
 
     def _review(self, setup: Setup, earlier: Run, runs: Run) -> Array:
-        review = program_for(self.plan.platform).review
-        return review(setup, earlier.players, runs, np.int32(self.rounds[-1]))
+        return self.program.review(setup, earlier.players, runs, np.int32(self.rounds[-1]))
 
     def _play_tile(self, setup: Setup, root: Array, first: int) -> Iterator[int]:
         """Play the tile that begins at run `first`, and yield the rounds played by each chunk."""

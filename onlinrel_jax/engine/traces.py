@@ -1,19 +1,28 @@
 """What can be recorded of single rounds. Only what is asked for is computed."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.extend.core import JaxprEqn, jaxprs_in_params
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.policy import Choice, Offer, Policy
-from onlinrel_jax.core.result import DIMS, METRICS
+from onlinrel_jax.core.result import DIMS, LOG_ERROR, METRICS
+from onlinrel_jax.core.state import thaw
+from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine.jaxprs import Marks, equations, marks_on, spread
+from onlinrel_jax.engine.replay import SUMS
 
 SUMMED = "misses"  # Every other trace holds its latest value.
 _OF_CHOICE = ("arm", "probability")
 _OF_BOUNDS = ("estimate", "width", "covered", "misses")
+_OF_RESULTS = (*SUMS, LOG_ERROR, *LOG_COORDINATES, "unit")
 
 
 def traces_of(policies: Iterable[Policy], knows_means: bool) -> list[str]:
@@ -27,6 +36,31 @@ def traces_of(policies: Iterable[Policy], knows_means: bool) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def check_name(name: str) -> None:
+    """Of a trace that is to be recorded, and so to be a variable of the result."""
+    if name in _OF_RESULTS or "/" in name or not name.strip():
+        raise SettingError(f"a trace cannot be recorded under the name {name!r}: rename it")
+
+
+def select(
+    names: Sequence[str], policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray
+) -> Choice:
+    """A choice. Its probability is unknown if that comes from a tie among random scores."""
+    choice = protocol.select(policy, state, offer, key)
+    if "probability" not in names or choice.probability is None:
+        return choice
+
+    def through(equation: JaxprEqn, marks: Marks) -> Marks:
+        inner = (x for own in jaxprs_in_params(equation.params) for x in equations(own))
+        within = () if equation.primitive.name == "jit" else inner  # `spread` looks into a jit.
+        shares = any(x.params.get("name") == "share_of_tie" for x in (equation, *within))
+        return marks | {"unknown"} if shares and marks else marks
+
+    program = jax.make_jaxpr(lambda key: protocol.select(policy, state, offer, key).probability)
+    (marks,) = spread(program(key).jaxpr, marks_on((key, "key")), through)
+    return dataclasses.replace(choice, probability=None) if "unknown" in marks else choice
+
+
 def observe(
     names: Sequence[str],
     policy: Policy,
@@ -36,7 +70,7 @@ def observe(
     means: Float[Array, " arms"],
 ) -> dict[str, Array]:
     """One round's values, from the state that made the choice. NaN where a policy has none."""
-    own = policy.traces()
+    own, state = policy.traces(), thaw(state)
     values = {name: own[name](state, offer, choice) for name in names if name in own}
     if policy.has_bounds() and set(names) & set(_OF_BOUNDS):
         estimate, width = policy.bounds(state, offer)

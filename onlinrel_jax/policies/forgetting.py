@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core.batching import any_run
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
+from onlinrel_jax.core.state import Derived
 from onlinrel_jax.policies.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.settings import check_theta_bound, theta_bound_for
 
@@ -53,7 +54,7 @@ class DiscountedState(NamedTuple):
     sums: Sums  # Weighted by γ to the power of the age at round `latest`.
     twice_discounted: Float[Array, "dim dim"]  # Σ z zᵀ, weighted by the squares of those.
     latest: Int[Array, ""]
-    theta_bound: Float[Array, ""]
+    theta_bound: Derived
 
 
 class DiscountedLinUCB(ForgettingPolicy):
@@ -113,7 +114,7 @@ class WindowState(NamedTuple):
     sums: Sums
     sizes: Float[Array, " dim"]  # The largest diagonal of `sums` since it was last added afresh.
     latest: Int[Array, ""]
-    theta_bound: Float[Array, ""]
+    theta_bound: Derived
 
 
 class SlidingWindowLinUCB(ForgettingPolicy):

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core.batching import any_run, where
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
+from onlinrel_jax.core.state import Derived
 from onlinrel_jax.policies.confidence import beta, check_confidence
 from onlinrel_jax.policies.least_squares import LeastSquares
 
@@ -24,7 +25,7 @@ class LinRelState(NamedTuple):
     gram: Float[Array, "dim dim"]  # Σ z zᵀ
     moment: Float[Array, " dim"]  # Σ r z
     split: Split
-    beta: Float[Array, ""]
+    beta: Derived
 
 
 class LinRel(OptimisticPolicy):

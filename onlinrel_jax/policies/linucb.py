@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
+from onlinrel_jax.core.state import BuiltIn, Derived
 from onlinrel_jax.policies.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
 from onlinrel_jax.policies.settings import (
@@ -78,7 +79,8 @@ class GPUCB(RidgePolicy):
 class OFULState(NamedTuple):
     fit: LeastSquares
     log_det: Float[Array, ""]  # ln det V − d ln ridge, as a sum of terms that are never negative
-    theta_bound: Float[Array, ""]
+    theta_bound: Derived
+    ridge: BuiltIn = None
 
 
 class OFUL(OptimisticPolicy):
@@ -108,10 +110,11 @@ class OFUL(OptimisticPolicy):
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> OFULState:
         fit = LeastSquares.from_ridge(problem.dim, self.ridge)
-        return OFULState(fit, jnp.zeros(()), theta_bound_for(problem, self.theta_bound))
+        bound = theta_bound_for(problem, self.theta_bound)
+        return OFULState(fit, jnp.zeros(()), bound, jnp.asarray(self.ridge, float))
 
     def bounds(self, state: OFULState, offer: Offer) -> Bounds:
-        fit, log_det, theta_bound = state
+        fit, log_det, theta_bound, _ = state
         noise = self.noise_scale * jnp.sqrt(log_det - 2 * jnp.log(self.delta))
         alpha = noise + jnp.sqrt(self.ridge) * theta_bound
         return Bounds(offer.features @ fit.theta, fit.spread(offer.features) * alpha)

@@ -18,6 +18,7 @@ from onlinrel_jax.core.policy import (
     Symptom,
     Trace,
 )
+from onlinrel_jax.core.state import Derived
 from onlinrel_jax.policies.confidence import beta, check_confidence
 
 _CONDITION_1_FAILS = (
@@ -32,7 +33,7 @@ class OnLinRelState(NamedTuple):
     G: Float[Array, "dim dim"]  # Σ w wᵀ
     g: Float[Array, " dim"]  # Σ r w
     n: Int[Array, ""]
-    beta: Float[Array, ""]
+    beta: Derived
 
 
 class OnLinRel(OptimisticPolicy):

@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
+from onlinrel_jax.core.state import BuiltIn, Derived
 from onlinrel_jax.policies.least_squares import TOO_LARGE, LeastSquares
 
 
 class RidgeState(NamedTuple):
     fit: LeastSquares
-    arms: Float[Array, ""]
+    arms: Derived
+    ridge: BuiltIn = None
 
 
 class RidgePolicy(OptimisticPolicy):
@@ -33,7 +35,7 @@ class RidgePolicy(OptimisticPolicy):
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
         fit = LeastSquares.from_ridge(problem.dim, self.ridge)
-        return RidgeState(fit, jnp.asarray(problem.arms, float))
+        return RidgeState(fit, jnp.asarray(problem.arms, float), jnp.asarray(self.ridge, float))
 
     def bounds(self, state: RidgeState, offer: Offer) -> Bounds:
         fit, z = state.fit, offer.features

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run, where
 from onlinrel_jax.core.checks import check_choice
+from onlinrel_jax.core.per_arm import check_not_overridden
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -24,6 +25,7 @@ from onlinrel_jax.core.policy import (
     Trace,
     best_arm,
 )
+from onlinrel_jax.core.state import Derived
 from onlinrel_jax.policies.confidence import check_confidence
 from onlinrel_jax.policies.linrel import LinRel
 from onlinrel_jax.policies.linucb import LinUCB
@@ -34,8 +36,8 @@ NO_STAGE = 0  # The note of a round from which no stage learns. Stages count fro
 
 class StagedState(NamedTuple):
     learners: Any  # The learner's state, with a leading axis for the stages.
-    horizon: Float[Array, ""]
-    arms: Float[Array, ""]
+    horizon: Derived
+    arms: Derived
     faults: dict[str, Bool[Array, ""]]
 
 
@@ -126,6 +128,8 @@ class StagedPolicy(Policy):
         return state.faults
 
     def wrap_learner(self, wrapper: Callable[[Policy], Policy]) -> Policy:
+        methods = ["init", "select", "update", "bounds", "note_for", "faults", "traces", "warnings"]
+        check_not_overridden(self, StagedPolicy, methods, "Put the change in its learner")
         return _Wrapped(self, wrapper, explore=self.explore)
 
     def traces(self) -> dict[str, Trace]:

@@ -11,6 +11,7 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run, repeat, where
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Symptom, best_arm
+from onlinrel_jax.core.state import BuiltIn
 from onlinrel_jax.policies.least_squares import LeastSquares
 from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
 from onlinrel_jax.policies.settings import Optimizer, build_optimizer, check_optimizer
@@ -63,6 +64,7 @@ class LangevinState(NamedTuple):
     chain: Chain
     updates: Int[Array, ""]
     key: PRNGKeyArray  # For steps outside `select`.
+    ridge: BuiltIn = None
 
 
 class LangevinTS(Policy):
@@ -106,7 +108,8 @@ class LangevinTS(Policy):
         memory = build_optimizer(self.optimizer, self.learning_rate).init(theta)
         gram, none = self.ridge * jnp.eye(problem.dim), jnp.int32(0)
         chain = Chain(theta, noise, memory, none)
-        return LangevinState(gram, jnp.zeros(problem.dim), chain, none, own_key)
+        ridge = jnp.asarray(self.ridge, float)
+        return LangevinState(gram, jnp.zeros(problem.dim), chain, none, own_key, ridge)
 
     def select(self, state: LangevinState, offer: Offer, key: PRNGKeyArray) -> Choice:
         chain_key, tie_key = random.split(key)
@@ -128,7 +131,7 @@ class LangevinTS(Policy):
         )
         z, r = feedback.features, feedback.reward
         gram, moment = state.gram + jnp.outer(z, z), state.moment + r * z
-        return LangevinState(gram, moment, chain, state.updates + 1, state.key)
+        return state._replace(gram=gram, moment=moment, chain=chain, updates=state.updates + 1)
 
     def warnings(self) -> dict[str, Symptom]:
         return {_LAGS: self._lags} if self.optimizer == "sgd" else {}

@@ -39,7 +39,9 @@ def direct(mode, horizon=20, environment=None, **axes):
 
 
 def band(result):
-    return ol.band(result, metric="reward").reset_coords(drop=True).to_dataframe(["policy", "round"])
+    return (
+        ol.band(result, metric="reward").reset_coords(drop=True).to_dataframe(["policy", "round"])
+    )
 
 
 def summarize(result):

@@ -1,9 +1,12 @@
+import copy
+import pickle
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import onlinrel_jax as ol
-from tests.helpers import Stateless
+from tests.helpers import Stateless, assert_within_errors
 
 FEATURES = np.array([[1.0, 0.0], [0.0, 2.0], [1.0, 1.0]])
 
@@ -59,3 +62,63 @@ def test_a_policy_that_cannot_observe_or_explain_says_so():
         agent.observe(FEATURES, 0, 1.0)
     with pytest.raises(ol.SettingError, match="Noting has no estimates"):
         agent.explain(FEATURES)
+
+
+def test_each_select_draws_afresh():
+    agent = ol.Agent(ol.Uniform(), dim=4, arms=4, horizon=10)
+    arms = [agent.select(np.eye(4)) for _ in range(400)]
+    assert_within_errors(np.eye(4)[arms], 0.25)
+
+
+def test_features_that_all_arms_share_get_a_warning_that_names_per_arm():
+    def play(policy):
+        agent = ol.Agent(policy, dim=2, arms=3, horizon=100)
+        for round in range(8):
+            agent.update(float(agent.select([[1, round]] * 3) == 0))
+
+    with pytest.warns(ol.PolicyWarning, match="ol.PerArm") as caught:
+        play(ol.LinUCB())
+    assert [x.filename for x in caught] == [__file__]
+    play(ol.PerArm(ol.LinUCB()))
+    play(ol.Uniform())
+
+
+def taught(policy, **settings):
+    agent = ol.Agent(policy, **{"dim": 2, "arms": 2, "horizon": 100} | settings)
+    for features in np.random.default_rng(0).normal(size=(6, 2, 2)):
+        agent.observe(features, 0, features[0, 0])
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (ol.OnLinRel(delta=0.5), ol.OnLinRel(delta=0.01)),
+        (ol.PerArm(ol.LinRel(width_scale=2)), ol.PerArm(ol.LinRel())),
+        (ol.OFUL(theta_bound=9), ol.OFUL()),
+    ],
+)
+def test_an_assigned_state_goes_on_under_the_new_settings(old, new):
+    agent = ol.Agent(new, dim=2, arms=2, horizon=100)
+    agent.state = taught(old, horizon=50).state
+    np.testing.assert_allclose(agent.explain(np.eye(2)), taught(new).explain(np.eye(2)), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("policy", "dim", "cause"),
+    [(ol.LinUCB(ridge=2), 2, "learnt with ridge=1"), (ol.LinUCB(), 3, "not one of LinUCB")],
+)
+def test_a_state_that_cannot_go_on_is_refused(policy, dim, cause):
+    with pytest.raises(ol.SettingError, match=cause):
+        ol.Agent(policy, dim, arms=2, horizon=100).state = taught(ol.LinUCB()).state
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_an_agent_goes_on_exactly_as_it_does(duplicate):
+    agent = taught(ol.LangevinTS(), dtype="float64")
+    agent.select(np.eye(2))
+    agents = agent, duplicate(agent)
+    for one in agents:
+        one.update(1 / 3)
+    np.testing.assert_array_equal(*(one.state.chain.theta for one in agents))
+    np.testing.assert_array_equal(*([one.select(np.eye(2)) for _ in range(20)] for one in agents))

@@ -7,6 +7,7 @@ import pytest
 from jax import lax
 
 from onlinrel_jax.engine import lapack
+from onlinrel_jax.engine.jaxprs import rewritten
 
 pytestmark = pytest.mark.skipif(not lapack.CAN_DEADLOCK, reason="this JAX needs no workaround")
 
@@ -28,7 +29,7 @@ def test_no_call_is_batched_and_the_numbers_stay(operation):
     roots = np.random.default_rng(0).normal(size=(7, 3, 4, 4)).astype(np.float32)
     matrices = roots @ roots.mT + np.eye(4, dtype=np.float32)
     batched = jax.jit(jax.vmap(jax.vmap(operation)))
-    looped = jax.jit(lapack.one_matrix_at_a_time(batched))
+    looped = jax.jit(rewritten(batched, lapack.one_matrix_at_a_time))
 
     def batched_calls(function):
         return re.findall(r"@lapack.*tensor<7x3x", function.lower(matrices).as_text())

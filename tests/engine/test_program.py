@@ -21,7 +21,7 @@ def setup_of(policies, environment):
 def exported(policies, environment, platform, runs_last=True):
     with precision("float32"):
         setup = setup_of(policies, environment)
-        runs = shapes_of_tile(setup, 100, 4, "cpu")
+        runs = shapes_of_tile(setup, 100, 4)
         export = jax.export.export(
             jax.jit(partial(advance_tile, runs_last=runs_last)), platforms=[platform]
         )
@@ -53,4 +53,4 @@ def test_data_is_an_argument_and_not_a_constant():
 def test_a_tile_does_not_grow_with_the_horizon():
     policies = [ol.OnLinRel(), ol.LinRel(), ol.LinUCB()]
     setup = setup_of(policies, ol.LinearBandit())
-    assert shapes_of_tile(setup, 10, 4, "cpu") == shapes_of_tile(setup, 10**9, 4, "cpu")
+    assert shapes_of_tile(setup, 10, 4) == shapes_of_tile(setup, 10**9, 4)

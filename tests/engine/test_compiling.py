@@ -1,0 +1,23 @@
+import gc
+
+import jax
+
+import onlinrel_jax as ol
+from onlinrel_jax.engine import compiling
+from tests.helpers import Always, Gap, simulate
+
+
+def test_old_programs_are_freed_and_the_latest_is_kept(monkeypatch, compilations):
+    monkeypatch.setattr(compiling, "_MOST_SIZE", 0)
+
+    def programs_after(shapes):
+        for arms in shapes:
+            simulate(Always(), ol.LinearBandit(1, arms), 2)
+            simulate(Always(), Gap(), 2)
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    assert programs_after([2, 3]) >= programs_after([4, 5, 6, 7])
+    compilations.clear()
+    simulate(Always(), Gap(), 2)
+    assert not compilations
