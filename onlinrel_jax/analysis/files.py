@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import os
 import tempfile
 import uuid
@@ -49,6 +50,27 @@ def save(result: xr.Dataset, path: PathLike) -> None:
         result.drop_encoding().dump_to_store(store)
     with replacing(path) as scratch:
         scratch.write_bytes(content.getbuffer())
+
+
+def save_in(folder: Path, result: xr.Dataset) -> None:
+    """Write result.nc. One that holds numbers which `result` lacks is kept under another name."""
+    path = folder / "result.nc"
+    with replacing(path) as scratch:
+        save(result, scratch)
+        if path.is_file() and not _is_within(path, result):
+            names = (folder / f"result.earlier-{number}.nc" for number in itertools.count(1))
+            path.rename(next(name for name in names if not name.exists()))
+
+
+def _is_within(path: Path, result: xr.Dataset) -> bool:
+    if path.stat().st_size > 2 * result.nbytes + 2**24:  # It might not even fit in memory.
+        return False
+    try:
+        earlier = load(path)
+        shared = result[list(earlier)].sel(earlier.indexes)
+    except (KeyError, ValueError):
+        return False
+    return all(x.variable.equals(shared[name].variable) for name, x in earlier.items())
 
 
 def load(path: PathLike) -> xr.Dataset:

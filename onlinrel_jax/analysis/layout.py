@@ -98,7 +98,7 @@ def add_legend(ax: "Axes", lines: Sequence[Any], *, beside: bool = False) -> Non
 
 
 def _legend(owner: Any, lines: Sequence[Any], **place: Any) -> Any:
-    labels = [line.get_label() for line in lines]
+    labels = [drawn_text(line.get_label()) for line in lines]
     legend = owner.legend(lines, labels, frameon=False, handlelength=3, fontsize="small", **place)
     for text in legend.get_texts():
         text.set_parse_math(False)
@@ -119,6 +119,11 @@ def round_name(table: Any) -> str:
 
 def metric_name(metric: str) -> str:
     return (METRICS | TRACES).get(metric, metric).capitalize()
+
+
+def drawn_text(label: str) -> str:
+    """Matplotlib knows one kind of line break."""
+    return "\n".join(label.splitlines())
 
 
 def text_of(value: Any) -> str:

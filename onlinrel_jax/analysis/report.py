@@ -1,5 +1,6 @@
 """All the tables and figures of a result, written to a folder."""
 
+import contextlib
 import itertools
 import json
 import warnings
@@ -98,8 +99,8 @@ def _first_pair(result: xr.Dataset, table: Any) -> tuple[str, str] | None:
 
 def _remove_stale(folder: Path, written: list[str]) -> None:
     manifest = folder / _MANIFEST
-    for name in json.loads(manifest.read_bytes()) if manifest.exists() else []:
-        if name not in written:
+    with contextlib.suppress(OSError, ValueError, TypeError):  # None yet, or a damaged one.
+        for name in set(json.loads(manifest.read_bytes())) - set(written):
             (folder / Path(name).name).unlink(missing_ok=True)
     with replacing(manifest) as scratch:
         scratch.write_text(json.dumps(written), encoding="utf-8")

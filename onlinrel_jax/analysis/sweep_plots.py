@@ -109,7 +109,9 @@ def plot_differences(
         ax.axvline(0, color="0.6", lw=0.8)
         ax.hlines(rows, cell["low"], cell["high"], color="black")
         ax.plot(cell["difference"], rows, "o", color="black", markersize=3)
-        ax.set_yticks(rows, labels, fontsize="small", parse_math=False)
+        ax.set_yticks(
+            rows, list(map(layout.drawn_text, labels)), fontsize="small", parse_math=False
+        )
         ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"Difference in {metric.replace('_', ' ')}")
     bars = (
         f"Bars: {100 * level:g}% paired Student intervals, corrected for {len(table)} comparisons"
@@ -187,7 +189,9 @@ def _draw_heatmap(ax: "Axes", grid: pd.DataFrame) -> None:
     for axis, values in [(ax.xaxis, grid.columns), (ax.yaxis, grid.index)]:
         shown = range(0, len(values), -(-len(values) // 6))
         labels = [text_of(values[index]) for index in shown]
-        axis.set_ticks(shown, labels, fontsize="small", parse_math=False)
+        axis.set_ticks(
+            shown, list(map(layout.drawn_text, labels)), fontsize="small", parse_math=False
+        )
         axis.set_label_text(values.name.removeprefix(POLICY_AXIS))
     if max(grid.shape) <= 6:
         for (row, column), value in np.ndenumerate(grid.values):

@@ -33,7 +33,10 @@ def to_csv(table: pd.DataFrame) -> str:
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell
 
-    return table.map(inert).to_csv(index=False, lineterminator="\n")
+    # Python quotes a cell for the characters of the line ending alone, so that has both at first.
+    parts = table.map(inert).to_csv(index=False, lineterminator="\r\n").split('"')
+    parts[::2] = [outside_quotes.replace("\r\n", "\n") for outside_quotes in parts[::2]]
+    return '"'.join(parts)
 
 
 def to_markdown(table: pd.DataFrame) -> str:
@@ -61,7 +64,7 @@ FORMATS = {".csv": to_csv, ".md": to_markdown, ".tex": to_latex}
 
 def save_table(table: pd.DataFrame, path: Path) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(FORMATS[path.suffix](table), encoding="utf-8")
+        scratch.write_text(FORMATS[path.suffix](table), encoding="utf-8", newline="")
 
 
 def _printed(

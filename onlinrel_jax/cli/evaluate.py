@@ -3,7 +3,7 @@
 import argparse
 import re
 
-from onlinrel_jax.analysis.files import prepare_folder, save
+from onlinrel_jax.analysis.files import prepare_folder, save_in
 from onlinrel_jax.analysis.report import report
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
 from onlinrel_jax.cli.report import final_values
@@ -79,6 +79,6 @@ def run(given: argparse.Namespace) -> None:
     print(f"\nRegret is the number of mistakes in {horizon:,.0f} rounds. No policy is tuned.")
     print(final_values(result))
     if out:
-        save(result, out / "result.nc")
+        save_in(out, result)
         report(out, result)
         print(f"\nWrote result.nc, the tables and the figures to {out}")

@@ -6,7 +6,7 @@ import math
 import xarray as xr
 
 from onlinrel_jax.analysis.bands import band, check_band
-from onlinrel_jax.analysis.files import prepare_folder, save, save_figure
+from onlinrel_jax.analysis.files import prepare_folder, save_figure, save_in
 from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.analysis.tables import summarize
 from onlinrel_jax.cli.options import (
@@ -93,7 +93,7 @@ def run(given: argparse.Namespace) -> None:
     )
 
     shown: dict = {"level": given.level, "kind": given.band, "metric": given.metric}
-    save(result, out / "result.nc")
+    save_in(out, result)
     save_table(summarize(result, **shown).reset_index(), out / "summary.csv")
     save_figure(plot_figure2(result, figure=Figure, **shown), out / "figure2")
     print(_report(result, shown))

@@ -1,11 +1,14 @@
 """The entry point: parses the command line, and turns errors into one line and an exit status."""
 
 import argparse
+import contextlib
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import jax
@@ -23,6 +26,7 @@ COMMANDS = {
     "report": report,
     "list": listing,
 }
+_DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _keep_compilations()
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            warnings.filterwarnings("always", _DAMAGED_ENTRY.pattern)
             COMMANDS[arguments.command].run(arguments)
     except (SettingError, SimulationError, OSError) as error:
         print("onlinrel: error:", *str(error).split("\n"), file=sys.stderr)
@@ -66,4 +71,10 @@ def _keep_compilations() -> None:
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    print("onlinrel: warning:", message, file=sys.stderr)
+    if damaged := _DAMAGED_ENTRY.match(str(message)):
+        # JAX compiles anyway, but writes no entry over one that exists. It names only the function.
+        for path in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{damaged[1]}-*"):
+            with contextlib.suppress(OSError):
+                path.unlink()
+    else:
+        print("onlinrel: warning:", message, file=sys.stderr)

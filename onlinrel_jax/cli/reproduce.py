@@ -4,7 +4,7 @@ import argparse
 import textwrap
 
 from onlinrel_jax.analysis.bands import band
-from onlinrel_jax.analysis.files import prepare_folder, save, save_figure
+from onlinrel_jax.analysis.files import prepare_folder, save_figure, save_in
 from onlinrel_jax.analysis.plots import regret_figure
 from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
@@ -33,7 +33,7 @@ def run(given: argparse.Namespace) -> None:
     print("z: measured less independent, in standard errors of that difference.")
     print(textwrap.fill(paper.remark, 100))
     if out:
-        save(result, out / "result.nc")
+        save_in(out, result)
         save_table(table.reset_index(), out / f"{given.name}.csv")
         save_figure(regret_figure(band(result), Figure), out / given.name)
         print(f"Wrote result.nc and {given.name}.csv, .png and .pdf to {out}")

@@ -1,16 +1,25 @@
 """Finds the devices to play on, and how much memory they have free."""
 
-import os
-from typing import Any
+import contextlib
+import warnings
+from typing import Any, NamedTuple
 
 import jax
-import psutil
 
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.engine.limits import free_memory, usable_cores
 
 DEVICES = ("cpu", "gpu")
 _ASSUMED_GPU_BYTES = 2**32
+_CORES_A_DEVICE = 32  # XLA runs at most this many computations at once on one CPU device.
+
+
+class RemoteDevice(NamedTuple):
+    """A core or a GPU of another machine, to plan for."""
+
+    platform: str
+    room: int
 
 
 def check_device(device: Any) -> None:
@@ -21,6 +30,11 @@ def check_device(device: Any) -> None:
 def find_workers(device: str | None) -> list[Any]:
     """A JAX device for each host thread. None stands for JAX's choice: the GPUs, if it sees any."""
     check_device(device)
+    cores = usable_cores()
+    wanted = -(-cores // _CORES_A_DEVICE)
+    if wanted > 1 and jax.config.values["jax_num_cpu_devices"] < 0:
+        with contextlib.suppress(RuntimeError):  # It is too late once JAX has computed anything.
+            jax.config.update("jax_num_cpu_devices", wanted)
     try:
         devices = jax.local_devices(backend=device)
     except RuntimeError as error:
@@ -31,20 +45,23 @@ def find_workers(device: str | None) -> list[Any]:
             else "check JAX_PLATFORMS"
         )
         raise SettingError(f"JAX finds no {(device or 'device').upper()}: {remedy}") from error
-    if devices[0].platform != "cpu" or len(devices) > 1:
+    if devices[0].platform != "cpu":
         return devices
-    # JAX shows all cores as one device. Only Linux can confine a process to some of them.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return devices * (cores or 1)
-
-
-def free_memory() -> int:
-    """On the host."""
-    return psutil.virtual_memory().available
+    # JAX shows all cores as one device, or as many as it was asked for.
+    used = min(max(cores, len(devices)), _CORES_A_DEVICE * len(devices))
+    if used < cores:
+        warnings.warn(
+            f"only {used} of {cores} cores are used, since JAX had already started with "
+            f"{len(devices)} CPU device(s): set JAX_NUM_CPU_DEVICES={wanted} before Python starts",
+            stacklevel=3,
+        )
+    return [devices[core % len(devices)] for core in range(used)]
 
 
 def room_for_each(workers: list[Any]) -> int:
     """The bytes that every worker can have at once."""
+    if isinstance(workers[0], RemoteDevice):
+        return workers[0].room
     if workers[0].platform == "cpu":
         return free_memory() // len(workers)
     stats = [device.memory_stats() or {} for device in workers]  # Not every allocator keeps them.

@@ -9,7 +9,7 @@ from jax import errors
 
 from onlinrel_jax.core.errors import SettingError
 
-_LIBRARIES = {"onlinrel_jax", "jax", "jaxlib", "jaxtyping", "equinox", "optax", "numpy", "scipy"}
+LIBRARIES = {"onlinrel_jax", "jax", "jaxlib", "jaxtyping", "equinox", "optax", "numpy", "scipy"}
 _STATIC = "declare it as `name: int = eqx.field(default=..., static=True)`"
 _SIZES = f"a size or a count cannot be a traced number. If it is a setting, {_STATIC}"
 # The first that fits is given. An error is known by its class, or by some words of JAX's.
@@ -47,7 +47,7 @@ class Mistake(SettingError):
 
 def explained(error: Exception) -> Mistake | None:
     """None if no code of a user's was running."""
-    ours = _LIBRARIES | sys.stdlib_module_names
+    ours = LIBRARIES | sys.stdlib_module_names
     theirs = [
         (frame.f_code, line)
         for frame, line in traceback.walk_tb(error.__traceback__)

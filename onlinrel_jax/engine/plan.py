@@ -10,7 +10,8 @@ from jaxtyping import PyTree
 
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.engine.compiling import jitted
-from onlinrel_jax.engine.devices import free_memory, room_for_each
+from onlinrel_jax.engine.devices import room_for_each
+from onlinrel_jax.engine.limits import free_memory
 from onlinrel_jax.engine.program import start_tile
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.step import Setup, arms_and_dim

@@ -12,10 +12,10 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array
-from threadpoolctl import threadpool_limits
 
 from onlinrel_jax.core.errors import SimulationError
 from onlinrel_jax.core.result import METRICS
+from onlinrel_jax.engine.blas import one_blas_thread
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.engine.plan import STOPS_PER_CALL, Plan
 from onlinrel_jax.engine.program import Program, program_for
@@ -75,8 +75,7 @@ class Job:
                     with lock:
                         on_progress(rounds_played)
 
-        # Every core has a tile, so threads of LAPACK's own would only wait for each other.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             self._in_threads(work, [places[device] for device in self.plan.workers])
         return {"compile_seconds": compiled - began, "run_seconds": time.perf_counter() - compiled}
 

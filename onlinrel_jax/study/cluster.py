@@ -2,28 +2,33 @@
 
 import collections
 import contextlib
+import dataclasses
 import functools
-import pickle
+import hashlib
+import queue
+import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from onlinrel_jax.core.errors import SettingError, SimulationError
-from onlinrel_jax.engine.devices import find_workers
+from onlinrel_jax.engine.devices import RemoteDevice
 from onlinrel_jax.engine.fingerprint import Sealer, software
-from onlinrel_jax.study.tasks import Names, Outcome, Task
+from onlinrel_jax.engine.simulation import Simulation
+from onlinrel_jax.study.tasks import Cell, Outcome, Task
 
 try:
     import distributed
 
+    from onlinrel_jax.study import remote
     from onlinrel_jax.study.parcels import to_parcel
 except ModuleNotFoundError as error:
     raise SettingError("a cluster needs Dask: install onlinrel-jax's extra 'cluster'") from error
 
-
-class Refusal(NamedTuple):
-    worker: str
-    reason: str
+_PIECES_A_WORKER = 4  # Enough to keep it busy, and to make an adaptive cluster grow.
+_GRACE_SECONDS = 60  # For a fit worker to join, when those present are all unfit.
+_FEWEST_RUNS_A_CORE = 16
 
 
 @contextlib.contextmanager
@@ -43,37 +48,51 @@ def connected(client: Any) -> Iterator["distributed.Client"]:
 
 
 def play_on(
-    client: "distributed.Client", tasks: Iterable[Task], on_progress: Callable[[int], Any]
+    client: "distributed.Client",
+    gaps: Sequence[Task],
+    sealer: Sealer,
+    on_progress: Callable[[int], Any],
 ) -> Iterator[tuple[Task, Outcome]]:
-    """Dask replays what a lost worker held. What an unfit worker refuses is sent to another."""
-    waiting = collections.deque(tasks)
-    running: dict[distributed.Future, Task] = {}
-    unfit: dict[str, str] = {}
-    parcel_of = functools.lru_cache(maxsize=8)(to_parcel)
+    """Cut pieces off the gaps, each to suit a worker.
+
+    Dask replays what a lost worker held. What an unfit worker refuses is sent to another.
+    """
+    roster, post = _Roster(client, gaps[0].cell.device), _Post(client)
+    waiting = collections.deque(gaps)
+    running: dict[distributed.Future, tuple[Task, str]] = {}
+    finished: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
+    all_runs = sum(len(gap.instances) * len(gap.seeds) for gap in gaps)
+
+    @functools.cache
+    def sizes(cell: Cell, address: str) -> tuple[int, int]:
+        return _tile_and_runs(cell, roster.fit[address], all_runs // len(roster.fit), sealer)
+
     try:
         while waiting or running:
-            workers = client.nthreads()
-            fit = [address for address in workers if address not in unfit]
-            if workers and not fit:
-                raise SimulationError(f"no worker can run this study: {unfit[next(iter(workers))]}")
-            # A short queue: enough to keep all busy, and to make an adaptive cluster grow.
-            while waiting and len(running) < 4 * sum(workers.values()) + 16:
-                task = waiting.popleft()
-                arguments = software(), parcel_of(task.cell), *task[1:]
-                where = {"workers": fit, "allow_other_workers": True} if unfit and fit else {}
-                running[client.submit(_play, *arguments, pure=False, **where)] = task
-            for future in distributed.wait(list(running), return_when="FIRST_COMPLETED").done:
-                task, answer = running.pop(future), future.result()
-                if isinstance(answer, Refusal):
-                    if answer.worker not in unfit:
-                        warnings.warn(
-                            f"worker {answer.worker} is left out: {answer.reason}", stacklevel=2
-                        )
-                    unfit[answer.worker] = answer.reason
-                    waiting.appendleft(task)
-                else:
-                    on_progress(task.rounds)
-                    yield task, answer
+            roster.update()
+            load = collections.Counter(address for _, address in running.values())
+            while waiting and roster.fit:
+                address = min(roster.fit, key=load.__getitem__)
+                if load[address] >= _PIECES_A_WORKER:
+                    break
+                tile, runs = sizes(waiting[0].cell, address)
+                task, *rest = waiting.popleft().split(runs)
+                waiting.extendleft(reversed(rest))
+                future = post.send(task, address, tile)
+                future.add_done_callback(finished.put)
+                running[future] = task, address
+                load[address] += 1
+            try:
+                future = finished.get(timeout=1)
+            except queue.Empty:
+                continue
+            (task, _), answer = running.pop(future), future.result()
+            if isinstance(answer, remote.Refusal):
+                roster.leave_out(*answer)
+                waiting.appendleft(task)
+            else:
+                on_progress(task.rounds)
+                yield task, answer
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise SimulationError(f"the cluster lost a piece; run again to go on: {error}") from error
     finally:
@@ -81,25 +100,76 @@ def play_on(
             future.release()
 
 
-def _play(versions: dict[str, str], parcel: bytes, *share: Any) -> Outcome | Refusal:
-    """Runs on a worker, which first proves that it would compute the same program."""
-    address = distributed.get_worker().address
-    for name, version in versions.items():
-        if software().get(name) != version:
-            return Refusal(address, f"it has {name} {software().get(name)}, not {version}")
-    try:
-        task = Task(_opened(parcel), *share)
-    except (ImportError, AttributeError) as error:
-        return Refusal(address, f"it lacks code that the study uses: {error}")
-    try:
-        find_workers(task.cell.device)
-    except SettingError as error:
-        return Refusal(address, str(error))
-    simulation = task.cell.simulation(task.rows, Sealer())
-    if Names.of(simulation) != task.names:
-        return Refusal(address, "it has another copy of the code of a policy or the environment")
-    return task.play(simulation, lambda rounds: None)
+def _tile_and_runs(
+    cell: Cell, devices: list[RemoteDevice], share: int, sealer: Sealer
+) -> tuple[int, int]:
+    """As the worker would choose them, if it were asked to play its `share` of all runs."""
+    runs = min(cell.request.runs, max(share, _FEWEST_RUNS_A_CORE * len(devices)))
+    request = dataclasses.replace(cell.request, instances=range(runs), seeds=range(1))
+    simulation = Simulation(request, devices, sealer=sealer)
+    runs = cell.asked_runs or min(runs, simulation.piece_runs())
+    return min(simulation.plan.tile, runs), runs
 
 
-# Unpickling again would make new functions, and each would be compiled anew.
-_opened = functools.lru_cache(maxsize=8)(pickle.loads)
+class _Roster:
+    """The workers that are present and fit, each with its devices."""
+
+    def __init__(self, client: "distributed.Client", device: str | None) -> None:
+        self.fit: dict[str, list[RemoteDevice]] = {}
+        self._client, self._device = client, device
+        self._unfit: dict[str, str] = {}
+        self._hopeful_at = time.monotonic()
+        self._lure = client.submit(remote.hold, None, pure=False)  # It wakes an adaptive cluster.
+
+    def update(self) -> None:
+        present = list(self._client.nthreads())
+        self.fit = {address: x for address, x in self.fit.items() if address in present}
+        if new := [x for x in present if x not in self.fit and x not in self._unfit]:
+            answers = self._client.run(
+                remote.survey, software(), self._device, workers=new, on_error="return"
+            )
+            for address, answer in answers.items():
+                if isinstance(answer, list):
+                    self.fit[address] = answer
+                elif not isinstance(answer, OSError):  # That one is gone, or is asked again.
+                    self.leave_out(address, str(answer))
+        cluster = self._client.cluster
+        queued = cluster is not None and len(cluster.plan) > len(present)
+        if queued or not present or not all(address in self._unfit for address in present):
+            self._hopeful_at = time.monotonic()
+        elif cluster is not None or time.monotonic() - self._hopeful_at > _GRACE_SECONDS:
+            raise SimulationError(f"no worker can run this study: {self._unfit[present[0]]}")
+
+    def leave_out(self, address: str, reason: str) -> None:
+        if address not in self._unfit:
+            warnings.warn(f"worker {address} is left out: {reason}", stacklevel=2)
+        self._unfit[address] = reason
+        self.fit.pop(address, None)
+
+
+class _Post:
+    """Sends tasks. A table goes once, however many pieces and cells read it."""
+
+    def __init__(self, client: "distributed.Client") -> None:
+        self._client = client
+        self._tables = weakref.WeakValueDictionary[bytes, distributed.Future]()
+        self._parcel = functools.lru_cache(maxsize=4)(self._pack)
+
+    def send(self, task: Task, address: str, tile: int) -> "distributed.Future":
+        share = task.rows, task.instances, task.seeds
+        arguments = software(), task.cell.device, {address: tile}, share, *self._parcel(task.cell)
+        where = {"workers": [address], "allow_other_workers": True}
+        return self._client.submit(remote.play, *arguments, pure=False, **where)
+
+    def _pack(self, cell: Cell) -> list[Any]:
+        parcel, tables = to_parcel(cell)
+        return [parcel, *map(self._held, tables)]
+
+    def _held(self, table: memoryview) -> "distributed.Future":
+        name = hashlib.sha256(table).digest()
+        if (future := self._tables.get(name)) is None:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                future = self._client.submit(remote.hold, bytes(table), pure=False)
+            self._tables[name] = future
+        return future

@@ -14,7 +14,8 @@ _NO_ARM = -1
 def all_rounds(sweep: Sweep) -> np.ndarray:
     """Each horizon records its own rounds, so that adding one leaves the others' pieces valid."""
     by_horizon = {request.horizon: request for request in sweep.requests}
-    return np.unique(np.concatenate([request.rounds() for request in by_horizon.values()]))
+    rounds = np.sort(np.concatenate([request.rounds() for request in by_horizon.values()]))
+    return rounds[np.diff(rounds, prepend=0) > 0]  # np.unique hashes, and is far slower here.
 
 
 def combine(sweep: Sweep, cells: Iterable[xr.Dataset]) -> xr.Dataset:

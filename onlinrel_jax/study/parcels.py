@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import io
+import pickle
+import site
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -13,12 +15,25 @@ import cloudpickle
 import equinox as eqx
 import jax
 
+from onlinrel_jax.engine.mistakes import LIBRARIES
 from onlinrel_jax.study.tasks import Cell
 
+_SMALLEST_TABLE = 2**16
 
-def to_parcel(cell: Cell) -> bytes:
-    """Installed packages go by name, and the modules of other classes and functions by value."""
-    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+
+def to_parcel(cell: Cell) -> tuple[bytes, list[memoryview]]:
+    """A pickle, and the large arrays that it leaves out.
+
+    Installed packages go by name, and the modules of other classes and functions by value.
+    """
+    tables = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes >= _SMALLEST_TABLE:
+            tables.append(buffer.raw())
+        return buffer.raw().nbytes < _SMALLEST_TABLE
+
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     names = _modules_of([cell.request.environment, cell.request.policies])
     with contextlib.ExitStack() as stack:
         for module in map(sys.modules.get, names - cloudpickle.list_registry_pickle_by_value()):
@@ -26,19 +41,19 @@ def to_parcel(cell: Cell) -> bytes:
             if file and not any(map(Path(file).is_relative_to, installed)):
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        _Pickler(parcel := io.BytesIO()).dump(cell)
-    return parcel.getvalue()
+        _Pickler(parcel := io.BytesIO(), buffer_callback=stays_inside).dump(cell)
+    return parcel.getvalue(), tables
 
 
 def _modules_of(tree: Any) -> set[str]:
-    """Where the classes and functions in some components were defined, if not in this package."""
+    """Where the classes and functions in some components were defined, if not in our libraries."""
     names = set()
     for node in jax.tree.leaves(tree, is_leaf=lambda x: isinstance(x, eqx.Module)):
         if isinstance(node, eqx.Module):
             names |= {kind.__module__ for kind in type(node).__mro__} | _modules_of(vars(node))
         elif callable(node):
-            names.add(getattr(node, "__module__", ""))
-    return {name for name in names if not name.startswith("onlinrel_jax.")}
+            names.add(getattr(node, "__module__", None) or "")
+    return {name for name in names if name.partition(".")[0] not in LIBRARIES}
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -52,26 +52,54 @@ class Interval(NamedTuple):
         return self.low + math.exp(place) if math.isfinite(self.low) else place
 
 
+def settings_of(policy: Policy) -> dict[str, tuple[float, Any]]:
+    """The value and the default of each that can be tuned, with those of policies that it wraps.
+
+    Where two have one name, the inner or later one is known by its path, as "policy.alpha".
+    """
+    return {name: (value, default) for name, (_, value, default) in _named(policy).items()}
+
+
+def with_settings(policy: Policy, values: Mapping[str, float]) -> Policy:
+    def replaced(owner: Any, path: tuple[str, ...], value: float) -> Any:
+        new = replaced(getattr(owner, path[0]), path[1:], value) if path[1:] else value
+        return dataclasses.replace(owner, **{path[0]: new})
+
+    for name, value in values.items():
+        policy = replaced(policy, _named(policy)[name][0], value)
+    return policy
+
+
+def _named(policy: Policy) -> dict[str, tuple[tuple[str, ...], float, Any]]:
+    named: dict[str, tuple[tuple[str, ...], float, Any]] = {}
+    owners: list[tuple[tuple[str, ...], Any]] = [((), policy)]
+    for above, owner in owners:  # It grows on the way, so outer settings come first.
+        for field in dataclasses.fields(owner):
+            path, value = (*above, field.name), getattr(owner, field.name)
+            if field.metadata.get("static"):
+                continue
+            if isinstance(value, Policy):
+                owners.append((path, value))
+            elif isinstance(value, float):
+                name = ".".join(path) if field.name in named else field.name
+                named[name] = path, value, field.default
+    return named
+
+
 def scales_for(policy: Policy, over: Any) -> dict[str, Positive | Interval]:
     over = [over] if isinstance(over, str) else over
     given = over if isinstance(over, Mapping) else dict.fromkeys(over)
     if not given:
         raise SettingError("over is empty: name a setting to tune")
-    defaults = {
-        field.name: field.default
-        for field in dataclasses.fields(policy)
-        if isinstance(getattr(policy, field.name), float) and not field.metadata.get("static")
-    }
+    settings = settings_of(policy)
     scales: dict[str, Positive | Interval] = {}
     for name, ends in given.items():
-        check_choice("over", name, defaults)
-        start = getattr(policy, name)
-        scale = (
-            _positive(name, start, defaults[name]) if ends is None else _interval(name, start, ends)
-        )
+        check_choice("over", name, settings)
+        start, default = settings[name]
+        scale = _positive(name, start, default) if ends is None else _interval(name, start, ends)
         try:
             for far in (-10, 10):
-                dataclasses.replace(policy, **{name: scale.value(far)})
+                with_settings(policy, {name: scale.value(far)})
         except SettingError as error:
             raise SettingError(f"tuning could make {name} invalid: {_hint(name)}") from error
         scales[name] = scale

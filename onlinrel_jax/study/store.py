@@ -1,12 +1,13 @@
-"""The pieces of a study on disk, as pieces/CONTEXT/PIECE.npz.
+"""The pieces of a study on disk, as pieces/CONTEXT/RUNS-CHECKSUM.npz.
 
-Both names are hashes. The context is all that determines a run but its policy and its indices.
-A file is written whole or not at all, and its checksums reveal later damage.
+All three are hashes. The context is all that determines a run but its policy and its indices.
+A file is written whole or not at all, and is not parsed unless its checksum shows it unchanged.
 """
 
 import contextlib
+import hashlib
+import io
 import time
-import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from onlinrel_jax.engine.collector import Piece
 from onlinrel_jax.engine.fingerprint import digest
 
 _ABANDONED_SECONDS = 24 * 3600
-_DAMAGE = (zipfile.BadZipFile, EOFError, KeyError, ValueError, OSError, NotImplementedError)
+_ARRAY = "array:"  # Before each one's name, since a user's trace may be called "seeds".
 
 
 class Store:
@@ -31,21 +32,27 @@ class Store:
             "instances": piece.instances,
             "seeds": piece.seeds,
         }
-        with replacing(self.out / "pieces" / context / f"{digest(index)}.npz") as scratch:
-            np.savez(scratch, allow_pickle=False, device=piece.device, **index, **piece.arrays)
+        arrays: dict[str, Any] = {_ARRAY + name: x for name, x in piece.arrays.items()}
+        np.savez(content := io.BytesIO(), device=piece.device, **index, **arrays)
+        name = f"{digest(index)}-{_checksum(content.getbuffer())}.npz"
+        with replacing(self.out / "pieces" / context / name) as scratch:
+            scratch.write_bytes(content.getbuffer())
 
     def read(self, context: str, policies: Collection[str]) -> Iterator[Piece]:
         """The sound pieces that hold any of these policies. A damaged one counts as missing."""
         for path in sorted((self.out / "pieces" / context).glob("[!.]*.npz")):
-            piece = None
-            with contextlib.suppress(*_DAMAGE), path.open("rb") as file:
-                stored = np.lib.npyio.NpzFile(file, allow_pickle=False)
-                if set(names := stored["policies"].tolist()) & set(policies):
-                    arrays = {name: stored[name] for name in stored if name != "policies"}
-                    instances, seeds, device = map(arrays.pop, ("instances", "seeds", "device"))
-                    piece = Piece(names, instances, seeds, arrays, str(device))
-            if piece:
-                yield piece
+            try:
+                content = path.read_bytes()
+            except OSError:
+                continue
+            if not path.stem.endswith(_checksum(content)):
+                continue
+            stored = np.load(io.BytesIO(content), allow_pickle=False)
+            if set(own := stored["policies"].tolist()) & set(policies):
+                arrays = {x.removeprefix(_ARRAY): stored[x] for x in stored if x.startswith(_ARRAY)}
+                yield Piece(
+                    own, stored["instances"], stored["seeds"], arrays, str(stored["device"])
+                )
 
     def tidy(self) -> None:
         """Delete what killed processes half wrote. A recent file may be a living one's."""
@@ -53,3 +60,7 @@ class Store:
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
                     path.unlink()
+
+
+def _checksum(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

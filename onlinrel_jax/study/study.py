@@ -1,6 +1,7 @@
 """`Study`: a sweep that can be stopped at any moment, and goes on where it stopped."""
 
 import contextlib
+import itertools
 import json
 import shutil
 import tomllib
@@ -10,9 +11,9 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from onlinrel_jax.analysis.files import PathLike, prepare_folder, save
+from onlinrel_jax.analysis.files import PathLike, prepare_folder, save_in
 from onlinrel_jax.analysis.report import report
-from onlinrel_jax.core.checks import as_count
+from onlinrel_jax.core.checks import as_count, is_finite, shown
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.engine.collector import Collector, Coverage
@@ -21,6 +22,8 @@ from onlinrel_jax.engine.devices import check_device, find_workers
 from onlinrel_jax.engine.fingerprint import Sealer
 from onlinrel_jax.engine.plan import check_memory, in_units
 from onlinrel_jax.engine.replay import warn_if_exhausted
+from onlinrel_jax.engine.request import Request
+from onlinrel_jax.engine.resolution import warn_of_rounding
 from onlinrel_jax.engine.review import warn_of
 from onlinrel_jax.engine.simulate import progress_bar
 from onlinrel_jax.engine.simulation import Simulation
@@ -28,6 +31,8 @@ from onlinrel_jax.study.combine import all_rounds, combine, findings_by_cell
 from onlinrel_jax.study.store import Store
 from onlinrel_jax.study.sweep import expand
 from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task, play_here, tasks_for
+
+_DEEPEST = 30
 
 
 class Cost(NamedTuple):
@@ -70,8 +75,9 @@ class Study:
     ) -> None:
         if not isinstance(settings, Mapping):
             raise SettingError("settings must be a dict; for a file, use Study.from_file")
-        self.name, self._described = name, json.dumps(describe(dict(settings)))
         with at(name):
+            _check_sizes(settings)
+            self.name, self._described = name, json.dumps(describe(dict(settings)))
             self._sweep = expand(settings, Path(folder))
             runs = settings.get("piece_runs")
             self._piece_runs = None if runs is None else as_count("piece_runs", runs)
@@ -86,6 +92,8 @@ class Study:
             raise SettingError(f"cannot read {path}: {error.strerror}") from error
         except ValueError as error:
             raise SettingError(f"{path} is not TOML in UTF-8: {error}") from error
+        except RecursionError as error:
+            raise SettingError(f"{path} nests its lists or tables too deeply") from error
         return cls(settings, folder=path.parent, name=str(path))
 
     def __repr__(self) -> str:
@@ -120,6 +128,10 @@ class Study:
 
         attrs: dict[str, Any] = {"study": self._described, "new_runs": cost.new_runs}
         attrs |= {"compile_seconds": 0.0, "run_seconds": 0.0}
+        if client is not None:  # Whole gaps, since only the workers can say what size suits them.
+            tasks = [
+                x for c, kept in collectors.items() for x in tasks_for(c, kept, c.request.runs)
+            ]
         with contextlib.closing(_play(tasks, sealer, client, progress)) as outcomes:
             for task, outcome in outcomes:
                 store.write(task.cell.names.context, outcome.piece)
@@ -127,10 +139,10 @@ class Study:
                 for name, seconds in outcome.seconds.items():
                     attrs[name] += seconds
 
-        cells = (to_dataset(c.request, x.finish(), c.arms, c.dim) for c, x in collectors.items())
+        cells = itertools.starmap(_finished, collectors.items())
         devices = {device for collector in collectors.values() for device in collector.devices}
         result = combine(self._sweep, cells).assign_attrs(attrs, device=", ".join(sorted(devices)))
-        save(result, store.out / "result.nc")
+        save_in(store.out, result)
         report(store.out, result)
         warn_if_exhausted(result)
         warn_of(findings_by_cell(self._sweep, result))
@@ -148,7 +160,7 @@ class Study:
         requests = self._sweep.requests
         with at(self.name):
             self._check_memory(max(request.points for request in requests), 0)
-            planned = (self._plan(Simulation(x, workers, sealer=sealer), device) for x in requests)
+            planned = (self._plan(x, workers, sealer, device) for x in requests)
             cells, working = zip(*planned, strict=True)
             result_bytes, memory = self._check_memory(len(all_rounds(self._sweep)), max(working))
 
@@ -157,7 +169,7 @@ class Study:
             keepers[cell] = keeper(cell.request, cell.names.policies)
             for piece in store.read(*cell.names) if store else ():
                 keepers[cell].add(piece)
-            tasks += tasks_for(cell, keepers[cell])
+            tasks += tasks_for(cell, keepers[cell], cell.piece_runs)
         policies = len(requests[0].policies)
         cost = Cost(
             environments=len(requests),
@@ -170,12 +182,15 @@ class Study:
         )
         return keepers, tasks, cost
 
-    def _plan(self, simulation: Simulation, device: str | None) -> tuple[Cell, int]:
+    def _plan(
+        self, request: Request, workers: list[Any], sealer: Sealer, device: str | None
+    ) -> tuple[Cell, int]:
         """A cell, and the memory that playing a piece of it takes."""
-        runs = self._piece_runs or simulation.piece_runs()
-        request, plan = simulation.request, simulation.plan
+        simulation = Simulation(request, workers, sealer=sealer)
+        plan, runs = simulation.plan, self._piece_runs or simulation.piece_runs()
         shape, tile = (simulation.arms, simulation.dim), min(plan.tile, runs)
-        cell = Cell(request, Names.of(simulation), *shape, device, plan.platform, tile, runs)
+        names = Names.of(simulation)
+        cell = Cell(request, names, *shape, device, self._piece_runs, tile, runs, sealer.salt)
         return cell, plan.working_bytes + simulation.piece_bytes(runs)
 
     def _check_memory(self, points: int, working: int) -> tuple[int, int]:
@@ -185,6 +200,22 @@ class Study:
         peak = working + 2 * result
         check_memory(requests[0], peak, len(requests))
         return result, peak
+
+
+def _check_sizes(value: Any, depth: int = 0) -> None:
+    if isinstance(value, int) and not is_finite(value):
+        raise SettingError(f"it holds {shown(value)}, which is too large")
+    if depth > _DEEPEST:
+        raise SettingError(f"lists and tables are nested more than {_DEEPEST} deep")
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _check_sizes(item, depth + 1)
+
+
+def _finished(cell: Cell, collector: Collector) -> xr.Dataset:
+    result = to_dataset(cell.request, collector.finish(), cell.arms, cell.dim)
+    warn_of_rounding(cell.request, result)
+    return result
 
 
 def _play(
@@ -200,4 +231,4 @@ def _play(
         from onlinrel_jax.study import cluster  # Here, because Dask is an extra.
 
         with cluster.connected(client) as client, progress_bar(rounds, progress) as bar:
-            yield from cluster.play_on(client, tasks, bar.update)
+            yield from cluster.play_on(client, tasks, sealer, bar.update)

@@ -18,8 +18,10 @@ from onlinrel_jax.engine.grid import by_label
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.study.section import RUN_SETTINGS, Section, as_table, check_key
 
-MOST_COMBINATIONS, MOST_POLICIES = 10_000, 1000
+MOST_COMBINATIONS, MOST_POLICIES, MOST_POINTS = 10_000, 1000, 10**7
 _SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")
+# Attributes that become coordinates where a sweep changes them.
+_SWEPT_ATTRIBUTES = ("policies", "environment", "warnings", "arms", "dim")
 # Names that results and tables already use.
 _TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS, *LOG_COORDINATES} | set(
     """accepted band correction difference environment family high level log_error low mean median
@@ -85,6 +87,7 @@ def expand(settings: Mapping[str, Any], folder: Path) -> Sweep:
         if (known_as := tuple(map(id, swept["environment"].values()))) not in built:
             built[known_as] = environment.build(swept["environment"])
         requests.append(Request.checked(labelled, built[known_as], **run))
+        _check_kept(requests[-1], cell_axes, coordinates)
     return Sweep(cell_axes, requests, coordinates)
 
 
@@ -116,6 +119,14 @@ def _axis(key: str, values: Any, labels: list[str], earlier: list[Axis]) -> Axis
     axis = Axis(owner, setting, list(values))
     axis.labels()  # Refuses an empty list, and repeats.
     return axis
+
+
+def _check_kept(request: Request, axes: list[Axis], coordinates: Mapping[str, Any]) -> None:
+    if request.points > MOST_POINTS:
+        raise SettingError(f"record must be at most {MOST_POINTS:,}, not {request.points:,}")
+    taken = {*coordinates, *(axis.dimension for axis in axes), *(_SWEPT_ATTRIBUTES if axes else ())}
+    if clashes := taken.intersection(request.traces):
+        raise SettingError(f"the trace {min(clashes)!r} has the name of a coordinate: rename it")
 
 
 def _size(axes: list[Axis]) -> int:

@@ -35,17 +35,15 @@ class Cell:
     arms: int
     dim: int
     device: str | None  # As it was asked for.
-    platform: str  # That for which the tile was planned.
-    tile: int  # The same for all pieces, so that they share one compilation.
-    piece_runs: int
+    asked_runs: int | None  # The size of a piece, if the study sets it.
+    tile: int  # For this machine. The same for all pieces, so that they share one compilation.
+    piece_runs: int  # For this machine.
+    salt: str  # The sealer's.
 
-    def simulation(self, rows: list[int], sealer: Sealer) -> Simulation:
+    def simulation(self, rows: list[int], sealer: Sealer, tile: int | None) -> Simulation:
         listed = list(self.request.policies.items())
         request = dataclasses.replace(self.request, policies=dict(listed[row] for row in rows))
-        workers = find_workers(self.device)
-        # A cluster's worker with a GPU chooses its own tile.
-        tile = self.tile if workers[0].platform == self.platform else None
-        return Simulation(request, workers, tile, sealer)
+        return Simulation(request, find_workers(self.device), tile, sealer)
 
 
 class Task(NamedTuple):
@@ -71,6 +69,17 @@ class Task(NamedTuple):
     def names(self) -> Names:
         return Names(self.cell.names.context, [self.cell.names.policies[row] for row in self.rows])
 
+    def split(self, most_runs: int) -> list["Task"]:
+        """A task of at most that many runs, and then the rest. It has whole instances, or one."""
+        height = max(1, most_runs // len(self.seeds))
+        first, later = self.instances[:height], self.instances[height:]
+        parts = (
+            (first, self.seeds[:most_runs]),
+            (first, self.seeds[most_runs:]),
+            (later, self.seeds),
+        )
+        return [Task(self.cell, self.rows, *part) for part in parts if all(map(len, part))]
+
     def play(self, simulation: Simulation, on_progress: Callable[[int], Any]) -> "Outcome":
         piece = simulation.play(self.instances, self.seeds, on_progress)
         return Outcome(piece._replace(policies=self.names.policies), simulation.seconds)
@@ -81,12 +90,12 @@ class Outcome(NamedTuple):
     seconds: Mapping[str, float]
 
 
-def tasks_for(cell: Cell, coverage: Coverage) -> list[Task]:
-    return [Task(cell, *gap) for gap in coverage.missing(cell.piece_runs)]
+def tasks_for(cell: Cell, coverage: Coverage, most_runs: int) -> list[Task]:
+    return [Task(cell, *gap) for gap in coverage.missing(most_runs)]
 
 
 def play_here(
     tasks: Iterable[Task], sealer: Sealer, on_progress: Callable[[int], Any]
 ) -> Iterator[tuple[Task, Outcome]]:
     for task in tasks:
-        yield task, task.play(task.cell.simulation(task.rows, sealer), on_progress)
+        yield task, task.play(task.cell.simulation(task.rows, sealer, task.cell.tile), on_progress)

@@ -1,10 +1,11 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from tests.helpers import Always, Gap, simulate
+from tests.helpers import Always, Gap, result_of, simulate
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +51,12 @@ def test_other_files_are_refused_by_name(result, tmp_path):
     result.drop_attrs().to_netcdf(path, engine="h5netcdf")
     with pytest.raises(ol.SettingError, match="not a result file"):
         ol.load(path)
+
+
+def test_a_file_that_another_process_has_locked_opens(tmp_path):
+    fcntl = pytest.importorskip("fcntl")
+    result = result_of(np.ones((1, 2, 1, 3)))
+    ol.save(result, tmp_path / "result.nc")
+    with (tmp_path / "result.nc").open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # It binds every other opening, in any process.
+        xr.testing.assert_equal(ol.load(tmp_path / "result.nc"), result)

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -74,3 +75,17 @@ def test_a_figure_too_large_to_read_is_left_out_and_the_tables_stay(tmp_path):
         written = ol.report(tmp_path, many)
     assert {path.suffix for path in written} == {".csv", ".md", ".tex"}
     assert len((tmp_path / "differences.csv").read_text().splitlines()) == 1 + 49
+
+
+@pytest.mark.parametrize("content", [b"", b"[1]", b"null", b"\xff"])
+def test_a_damaged_list_of_the_last_report_s_files_is_replaced(tmp_path, content):
+    (tmp_path / ".report.json").write_bytes(content)
+    written = ol.report(tmp_path, result_of(np.ones((1, 2, 1, 3))))
+    assert json.loads((tmp_path / ".report.json").read_text()) == [x.name for x in written]
+
+
+def test_a_label_with_line_breaks_keeps_to_its_row(tmp_path):
+    labels = ["a\rb", 'c"\r\nd', "e\nf"]
+    ol.report(tmp_path, result_of(np.ones((3, 2, 1, 3)), labels))
+    with (tmp_path / "summary.csv").open(newline="") as file:
+        assert [row["policy"] for row in csv.DictReader(file)] == labels

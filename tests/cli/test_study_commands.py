@@ -69,3 +69,23 @@ def test_list_shows_every_public_kind(onlinrel):
     assert all(f"{kind.__name__} (" in shown for kind in public)
     assert 'explore = "widest"' in shown
     assert "the penalty of the regression" in onlinrel("list LinUCB")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (f"seeds = {'[' * 600}{']' * 600}", "too deeply"),
+        (f"seeds = {'[' * 300}{']' * 300}", "nested more than"),
+        (f"{'a.' * 900}b = 1", "nested more than"),
+        (f"seeds = {'9' * 400}", "about 400 digits"),
+        (f"environment.noise_sd = {'9' * 400}", "about 400 digits"),
+        (f"sweep.environment.noise_sd = [{'9' * 400}]", "about 400 digits"),
+        ("record = 30000000", "record must be at most"),
+    ],
+    ids=range(7),
+)
+def test_a_monstrous_setting_gets_one_short_line(onlinrel, tmp_path, line, cause):
+    (tmp_path / "study.toml").write_text(f"horizon = 1e8\n{line}\n[policies.LinUCB]")
+    error = onlinrel("run study.toml --dry-run", status=2)
+    assert cause in error
+    assert len(error) < 300

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import onlinrel_jax as ol
 from onlinrel_jax.cli.main import main
+from onlinrel_jax.engine.blas import one_blas_thread
 from onlinrel_jax.engine.request import Request
 from onlinrel_jax.engine.simulation import Simulation
 from onlinrel_jax.engine.tiles import Job
@@ -87,6 +88,12 @@ main(["run", "s.toml", "--out", sys.argv[1]])
     assert second.stdout.count("cache_hits") == first.stdout.count("cache_misses") > 0
     assert ol.load(tmp_path / "a" / "result.nc").equals(ol.load(tmp_path / "b" / "result.nc"))
 
+    for entry in (tmp_path / "onlinrel-jax").iterdir():
+        entry.write_bytes(entry.read_bytes()[:100])
+    mended, later = (run_python("-c", script, x, cwd=tmp_path, env=environment) for x in "cd")
+    assert "warning" not in mended.stderr + later.stderr
+    assert "cache_misses" not in later.stdout
+
 
 def test_lapack_keeps_to_one_thread_only_while_tiles_play(monkeypatch):
     def blas_threads():
@@ -99,3 +106,27 @@ def test_lapack_keeps_to_one_thread_only_while_tiles_play(monkeypatch):
     with threadpool_limits(2, "blas"):
         simulate(*SMALL)
         assert (during, blas_threads()) == ({1}, {2})
+
+        first, second = one_blas_thread(), one_blas_thread()  # As of calls that overlap.
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == {2}
+
+
+MANY_CORES = """
+import jax, jax.numpy as jnp, onlinrel_jax as ol
+from onlinrel_jax.engine import devices
+devices.usable_cores = lambda: 40
+{before}
+result = ol.simulate(ol.Uniform(), ol.LinearBandit(), 5, seeds=40, device="cpu", progress=False)
+print(result.attrs["workers"], len(jax.devices("cpu")))
+"""
+
+
+@pytest.mark.slow
+def test_more_than_32_cores_get_more_devices_or_a_warning():
+    assert run_python("-c", MANY_CORES.format(before="")).stdout.split() == ["40", "2"]
+    late = run_python("-c", MANY_CORES.format(before="jnp.zeros(1)"))
+    assert int(late.stdout.split()[0]) <= 32
+    assert "only 32 of 40 cores are used" in late.stderr

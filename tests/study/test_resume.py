@@ -1,13 +1,17 @@
 """Running a study again does only the work that is new, and never serves stale numbers."""
 
+import io
 import os
+import shutil
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
 from onlinrel_jax.engine.fingerprint import software
+from onlinrel_jax.study.store import Store
 
 pytestmark = pytest.mark.xdist_group("resume")
 
@@ -111,6 +115,48 @@ def test_a_damaged_piece_is_redone(run, tmp_path, damage):
     again = run(seeds=4)
     assert again.attrs["new_runs"] == 4
     xr.testing.assert_equal(ol.load(tmp_path / "out/result.nc"), whole)
+
+
+def test_any_flipped_bit_is_noticed(run, tmp_path):
+    run(instances=1, seeds=4)
+    (path,) = tmp_path.glob("out/pieces/*/*.npz")
+    whole, store = path.read_bytes(), Store(tmp_path / "out")
+    policies = np.load(io.BytesIO(whole))["policies"].tolist()
+    assert list(store.read(path.parent.name, policies))
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :])
+        assert not list(store.read(path.parent.name, policies))
+
+
+def test_another_study_s_result_is_kept_and_a_smaller_one_is_replaced(run, tmp_path):
+    run(seeds=2)
+    first = run(seeds=4)
+    assert [x.name for x in tmp_path.glob("out/*.nc")] == ["result.nc"]
+    shutil.rmtree(tmp_path / "out/pieces")
+    second, third = run(root_seed=1), run(policies={"Uniform": {}})
+    for name, result in [
+        ("result.earlier-1", first),
+        ("result.earlier-2", second),
+        ("result", third),
+    ]:
+        xr.testing.assert_equal(ol.load(tmp_path / f"out/{name}.nc"), result)
+
+
+def test_a_trace_may_have_the_name_of_a_part_of_a_piece(run):
+    names = ["raised", "device", "seeds", "names", "file", "a_final"]
+
+    class Traced(ol.LinUCB):
+        def traces(self):
+            return dict.fromkeys([*names, "accepted", "family", "a/b"], lambda *_: 7)
+
+    policies = {"mine": {"kind": Traced}}
+    for _ in ("played", "read"):
+        result = run(policies=policies, traces=names)
+        assert (result[names].to_dataarray() == 7).all()
+    assert (result.attrs["new_runs"], result.attrs["device"]) == (0, jax.devices()[0].device_kind)
+    for name in ("accepted", "family", "a/b"):
+        with pytest.raises(ol.SettingError, match=f"{name!r}.*rename it"):
+            run(policies=policies, traces=[name])
 
 
 def test_opening_a_piece_runs_no_code(run, tmp_path):
