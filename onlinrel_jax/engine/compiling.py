@@ -5,12 +5,14 @@ globals that it read. So users' code is traced under its hash (see fingerprint.p
 takes as part of the key of those caches.
 
 A compiled simulation holds some 40 MB and 600 memory maps, and Linux ends a process at 65,530
-maps. JAX frees them only with the jitted function, so each signature gets one of its own.
+maps. JAX frees them only with the jitted function, so each signature gets one of its own. It
+never frees the traces of its own functions, about a megabyte a call, so now and then all go.
 """
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,7 +22,7 @@ from onlinrel_jax.engine import callbacks, lapack
 from onlinrel_jax.engine.jaxprs import rewritten
 from onlinrel_jax.engine.packing import Packed, signature
 
-traced_as = jax.make_user_context("")
+_context = jax.make_user_context("")
 
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
@@ -38,8 +40,22 @@ _CPU_OPTIONS = {
 _MOST_SIZE = 160
 _FEWEST_FUNCTIONS = 10  # However large, one simulation's functions must not push each other out.
 
+_TRACES_AN_ERA = 500
+
+_traces = 0
 _kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()  # The latest used comes last.
-_lock = threading.Lock()
+_lock = threading.RLock()
+
+
+def traced_as(code: str) -> Callable[[], Any]:
+    """What makes the context for a new trace. Traces of one code and one era share JAX's caches."""
+    global _traces
+    with _lock:
+        _traces += 1
+        if _traces % _TRACES_AN_ERA == 0:
+            _kept.clear()
+            jax.clear_caches()
+        return partial(_context, (code, _traces // _TRACES_AN_ERA))
 
 
 def jitted(
@@ -68,8 +84,10 @@ def _jit(function: Callable[..., Any], code: str, in_tiles: bool, static: dict[s
         substitutes.append(lapack.one_matrix_at_a_time)
     body = rewritten(function, *substitutes) if substitutes else function
 
+    context = traced_as(code)
+
     def traced(*arguments: Any) -> Any:
-        with traced_as(code):
+        with context():
             return body(*arguments, **static)
 
     traced.__name__ = function.__name__  # For profiles and JAX's logs.

@@ -32,7 +32,8 @@ def copied(sealed: Packed, problem: Problem, per_arm: PerArm) -> PerArm:
         return per_arm
     if kind.select is not IndexPolicy.select and policy.rule() is None:
         raise SettingError(_refusal(policy, "it is no IndexPolicy"))
-    with traced_as(sealed.code):
+    context = traced_as(sealed.code)
+    with context():
         sources = _sources_of_scores(sealed, problem)
     if "key" in sources:
         cause = "its scores are random, and each copy would toss its own coins"

@@ -118,8 +118,10 @@ def _steady_code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> t
 def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[str, bool]:
     """The hash of a fresh trace, and whether that calls back to Python."""
 
+    context = traced_as(uuid.uuid4().hex)
+
     def afresh(*arguments: Any) -> Any:  # JAX would answer for a known function from its cache.
-        with traced_as(uuid.uuid4().hex):
+        with context():
             return exercise(*arguments)
 
     key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))

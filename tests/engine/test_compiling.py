@@ -1,6 +1,7 @@
 import gc
 
 import jax
+from jax.extend.core import Jaxpr
 
 import onlinrel_jax as ol
 from onlinrel_jax.engine import compiling
@@ -21,3 +22,16 @@ def test_old_programs_are_freed_and_the_latest_is_kept(monkeypatch, compilations
     compilations.clear()
     simulate(Always(), Gap(), 2)
     assert not compilations
+
+
+def test_traces_are_dropped_now_and_then(monkeypatch):
+    def jaxprs():
+        gc.collect()
+        return sum(type(x) is Jaxpr for x in gc.get_objects())
+
+    for _ in range(10):
+        simulate(Always(), Gap(), 2)
+    before = jaxprs()
+    monkeypatch.setattr(compiling, "_TRACES_AN_ERA", compiling._traces + 1)
+    assert simulate(Always(), Gap(), 2)["regret"][..., -1].item() > 0
+    assert jaxprs() < before
