@@ -1,11 +1,12 @@
 """Fast Monte-Carlo simulation of linear bandits. Everything public is named here."""
 
-from onlinrel_jax.analysis.bands import band
+from onlinrel_jax.agent.agent import Agent
 from onlinrel_jax.analysis.files import load, save
-from onlinrel_jax.analysis.plots import plot_regret
+from onlinrel_jax.analysis.plots.curves import plot_regret
+from onlinrel_jax.analysis.plots.sweeps import plot_differences, plot_heatmap, plot_sweep
 from onlinrel_jax.analysis.report import report
-from onlinrel_jax.analysis.sweep_plots import plot_differences, plot_heatmap, plot_sweep
-from onlinrel_jax.analysis.tables import compare, summarize
+from onlinrel_jax.analysis.statistics.bands import band
+from onlinrel_jax.analysis.statistics.tables import compare, summarize
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run
 from onlinrel_jax.core.environment import Environment, Round
@@ -23,14 +24,15 @@ from onlinrel_jax.core.policy import (
     best_arm,
 )
 from onlinrel_jax.core.version import __version__
-from onlinrel_jax.engine.agent import Agent
-from onlinrel_jax.engine.export import export_log
-from onlinrel_jax.engine.grid import grid
-from onlinrel_jax.engine.simulate import simulate
 from onlinrel_jax.environments.array import ArrayBandit
 from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.environments.logged import LoggedBandit
+from onlinrel_jax.offline.export import export_log
+from onlinrel_jax.papers.bound import plot_bound, regret_bound
+from onlinrel_jax.papers.coefficients import coefficients, plot_coefficients
+from onlinrel_jax.papers.condition import estimate_c
+from onlinrel_jax.papers.figure2 import figure2_policies, plot_figure2
 from onlinrel_jax.policies.forgetting import DiscountedLinUCB, SlidingWindowLinUCB
 from onlinrel_jax.policies.greedy import EpsilonGreedy, Greedy, SquareCB
 from onlinrel_jax.policies.linrel import LinRel
@@ -40,12 +42,10 @@ from onlinrel_jax.policies.onlinrel import OnLinRel
 from onlinrel_jax.policies.staged import SupLinRel, SupLinUCB
 from onlinrel_jax.policies.thompson import LangevinTS, LinTS
 from onlinrel_jax.policies.uniform import Uniform
-from onlinrel_jax.study.figure2 import figure2_policies, plot_figure2
+from onlinrel_jax.runtime.simulate import simulate
+from onlinrel_jax.search.grid import grid
+from onlinrel_jax.search.tuning import tune
 from onlinrel_jax.study.study import Study
-from onlinrel_jax.study.tuning import tune
-from onlinrel_jax.theory.bound import plot_bound, regret_bound
-from onlinrel_jax.theory.coefficients import coefficients, plot_coefficients
-from onlinrel_jax.theory.condition import estimate_c
 
 __all__ = [
     "GPUCB",

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 import onlinrel_jax as ol
+from onlinrel_jax.backend.program import program_for
 from onlinrel_jax.engine.keys import root_words
 from onlinrel_jax.engine.packing import in_groups, pack
-from onlinrel_jax.engine.program import program_for
 from onlinrel_jax.engine.step import Setup
 
 HORIZON, RUNS, TILE = 5000, 1024, 128

@@ -11,12 +11,10 @@ from typing import Any
 
 import xarray as xr
 
-from onlinrel_jax.analysis.bands import band
 from onlinrel_jax.analysis.files import PathLike, load, prepare_folder, replacing, save_figure
-from onlinrel_jax.analysis.layout import TooLargeToDraw
-from onlinrel_jax.analysis.plots import regret_figure
-from onlinrel_jax.analysis.runs import main_metric
-from onlinrel_jax.analysis.sweep_plots import (
+from onlinrel_jax.analysis.plots.curves import regret_figure
+from onlinrel_jax.analysis.plots.layout import TooLargeToDraw
+from onlinrel_jax.analysis.plots.sweeps import (
     plot_differences,
     plot_heatmap,
     plot_sweep,
@@ -24,8 +22,10 @@ from onlinrel_jax.analysis.sweep_plots import (
     summary_table,
     swept_dims,
 )
+from onlinrel_jax.analysis.statistics.bands import band
+from onlinrel_jax.analysis.statistics.runs import main_metric
+from onlinrel_jax.analysis.statistics.tables import compare
 from onlinrel_jax.analysis.table_files import FORMATS, save_table
-from onlinrel_jax.analysis.tables import compare
 
 _MOST_POLICIES_IN_ALL_PAIRS = 5
 _MANIFEST = ".report.json"

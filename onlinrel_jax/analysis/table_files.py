@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from onlinrel_jax.analysis.files import replacing
-from onlinrel_jax.analysis.layout import text_of
+from onlinrel_jax.analysis.plots.layout import text_of
 
 # These columns say what the numbers are. In print they make a caption, unless they vary.
 _DESCRIPTIVE = ("metric", "round", "band", "level", "correction", "runs", "instances", "seeds")

@@ -8,13 +8,13 @@ from onlinrel_jax.analysis.report import report
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
 from onlinrel_jax.cli.report import final_values
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.engine.simulate import simulate
 from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.policies.greedy import EpsilonGreedy, SquareCB
 from onlinrel_jax.policies.linucb import LinUCB
 from onlinrel_jax.policies.onlinrel import OnLinRel
 from onlinrel_jax.policies.thompson import LinTS
 from onlinrel_jax.policies.uniform import Uniform
+from onlinrel_jax.runtime.simulate import simulate
 
 _LONGEST_DEFAULT_HORIZON = 5000
 

@@ -5,10 +5,10 @@ import math
 
 import xarray as xr
 
-from onlinrel_jax.analysis.bands import band, check_band
 from onlinrel_jax.analysis.files import prepare_folder, save_figure, save_in
+from onlinrel_jax.analysis.statistics.bands import band, check_band
+from onlinrel_jax.analysis.statistics.tables import summarize
 from onlinrel_jax.analysis.table_files import save_table
-from onlinrel_jax.analysis.tables import summarize
 from onlinrel_jax.cli.options import (
     DEFAULT,
     add_band_arguments,
@@ -17,11 +17,11 @@ from onlinrel_jax.cli.options import (
     number,
 )
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.engine.simulate import simulate
 from onlinrel_jax.environments.distributions import NOISES, VECTORS
 from onlinrel_jax.environments.linear import LinearBandit
+from onlinrel_jax.papers.figure2 import figure2_policies, open_choices, paper_settings, plot_figure2
 from onlinrel_jax.policies.staged import EXPLORE
-from onlinrel_jax.study.figure2 import figure2_policies, open_choices, paper_settings, plot_figure2
+from onlinrel_jax.runtime.simulate import simulate
 
 _FLAGS = {"noise": "--noise, --noise-variance, --noise-sd", "width_scale": "--width-scale"}
 

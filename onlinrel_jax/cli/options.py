@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
-from onlinrel_jax.analysis.bands import BANDS
+from onlinrel_jax.analysis.statistics.bands import BANDS
+from onlinrel_jax.backend.devices import DEVICES
 from onlinrel_jax.core.result import METRICS
-from onlinrel_jax.engine.devices import DEVICES
 
 DEFAULT = " (default: %(default)s)"
 

@@ -3,12 +3,12 @@
 import argparse
 import textwrap
 
-from onlinrel_jax.analysis.bands import band
 from onlinrel_jax.analysis.files import prepare_folder, save_figure, save_in
-from onlinrel_jax.analysis.plots import regret_figure
+from onlinrel_jax.analysis.plots.curves import regret_figure
+from onlinrel_jax.analysis.statistics.bands import band
 from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
-from onlinrel_jax.study.reproductions import REPRODUCTIONS
+from onlinrel_jax.papers.reproductions import REPRODUCTIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,1 @@
-"""Plays policies on an environment. It names no policy and no environment."""
+"""What a round means, for one run."""

@@ -89,9 +89,9 @@ def symptoms(policy: Policy, earlier: Any, last: Any, offer: Offer) -> list[Any]
     return [applies(thaw(earlier), thaw(last), offer) for applies in policy.warnings().values()]
 
 
-def state_faults(before: Any, after: Any, sealed: Packed) -> dict[str, Bool[Array, ""]]:
+def state_faults(before: Any, after: Any, hashed: Packed) -> dict[str, Bool[Array, ""]]:
     """Where an update has made a NaN. A built-in policy's scores would show it."""
-    if not sealed.code:
+    if not hashed.code:
         return {}
     leaves = zip(jax.tree.leaves(before), jax.tree.leaves_with_path(after), strict=True)
     return OrderedDict(
@@ -105,14 +105,14 @@ def state_faults(before: Any, after: Any, sealed: Packed) -> dict[str, Bool[Arra
     )
 
 
-def choice_faults(choice: Choice, offer: Offer, sealed: Packed) -> dict[str, Bool[Array, ""]]:
+def choice_faults(choice: Choice, offer: Offer, hashed: Packed) -> dict[str, Bool[Array, ""]]:
     """What can be wrong with a choice. JAX would clamp an arm out of range, and say nothing."""
     arms = len(offer.available)
     faults = OrderedDict()  # JAX would sort a plain dict, and the first message that applies wins.
     hint = (
         "look in your scores or schedule for 0/0, 0 × inf, inf − inf, a negative width, or the "
         "log or root of a negative number"
-        if sealed.code
+        if hashed.code
         else "the features, the rewards or a setting may be too large for the dtype"
     )
     faults[f"its scores hold NaN: {hint}"] = jnp.asarray(choice.saw_nan)

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from onlinrel_jax.backend.compiling import jitted
 from onlinrel_jax.core.batching import take, where
 from onlinrel_jax.core.environment import Round
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Problem
 from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine import delay, keys, protocol, replay, traces
-from onlinrel_jax.engine.compiling import jitted
 from onlinrel_jax.engine.packing import Packed
 
 

@@ -16,7 +16,7 @@ from onlinrel_jax.core.batching import any_run
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
 from onlinrel_jax.core.state import Derived
-from onlinrel_jax.policies.least_squares import TOO_LARGE, LeastSquares
+from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.settings import check_theta_bound, theta_bound_for
 
 Sums = Float[Array, "dim dim+1"]  # Σ z zᵀ, with Σ r z as one more column

@@ -10,7 +10,7 @@ from onlinrel_jax.core.batching import any_run, where
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
 from onlinrel_jax.core.state import Derived
 from onlinrel_jax.policies.confidence import beta, check_confidence
-from onlinrel_jax.policies.least_squares import LeastSquares
+from onlinrel_jax.policies.learners.least_squares import LeastSquares
 
 
 class Split(NamedTuple):

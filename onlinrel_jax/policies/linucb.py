@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
 from onlinrel_jax.core.state import BuiltIn, Derived
-from onlinrel_jax.policies.least_squares import TOO_LARGE, LeastSquares
+from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
 from onlinrel_jax.policies.settings import (
     Schedule,

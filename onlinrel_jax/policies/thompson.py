@@ -12,7 +12,7 @@ from onlinrel_jax.core.batching import any_run, repeat, where
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Symptom, best_arm
 from onlinrel_jax.core.state import BuiltIn
-from onlinrel_jax.policies.least_squares import LeastSquares
+from onlinrel_jax.policies.learners.least_squares import LeastSquares
 from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
 from onlinrel_jax.policies.settings import Optimizer, build_optimizer, check_optimizer
 

@@ -12,17 +12,17 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from onlinrel_jax.backend.devices import RemoteDevice
 from onlinrel_jax.core.errors import SettingError, SimulationError
-from onlinrel_jax.engine.devices import RemoteDevice
-from onlinrel_jax.engine.fingerprint import Sealer, software
-from onlinrel_jax.engine.simulation import Simulation
+from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.study.tasks import Cell, Outcome, Task
+from onlinrel_jax.vetting.fingerprint import Fingerprinter, software
 
 try:
     import distributed
 
     from onlinrel_jax.study import remote
-    from onlinrel_jax.study.parcels import to_parcel
+    from onlinrel_jax.study.pickling import pickled
 except ModuleNotFoundError as error:
     raise SettingError("a cluster needs Dask: install onlinrel-jax's extra 'cluster'") from error
 
@@ -50,7 +50,7 @@ def connected(client: Any) -> Iterator["distributed.Client"]:
 def play_on(
     client: "distributed.Client",
     gaps: Sequence[Task],
-    sealer: Sealer,
+    fingerprinter: Fingerprinter,
     on_progress: Callable[[int], Any],
 ) -> Iterator[tuple[Task, Outcome]]:
     """Cut pieces off the gaps, each to suit a worker.
@@ -65,7 +65,7 @@ def play_on(
 
     @functools.cache
     def sizes(cell: Cell, address: str) -> tuple[int, int]:
-        return _tile_and_runs(cell, roster.fit[address], all_runs // len(roster.fit), sealer)
+        return _tile_and_runs(cell, roster.fit[address], all_runs // len(roster.fit), fingerprinter)
 
     try:
         while waiting or running:
@@ -101,12 +101,12 @@ def play_on(
 
 
 def _tile_and_runs(
-    cell: Cell, devices: list[RemoteDevice], share: int, sealer: Sealer
+    cell: Cell, devices: list[RemoteDevice], share: int, fingerprinter: Fingerprinter
 ) -> tuple[int, int]:
     """As the worker would choose them, if it were asked to play its `share` of all runs."""
     runs = min(cell.request.runs, max(share, _FEWEST_RUNS_A_CORE * len(devices)))
     request = dataclasses.replace(cell.request, instances=range(runs), seeds=range(1))
-    simulation = Simulation(request, devices, sealer=sealer)
+    simulation = Simulation(request, devices, fingerprinter=fingerprinter)
     runs = cell.asked_runs or min(runs, simulation.piece_runs())
     return min(simulation.plan.tile, runs), runs
 
@@ -153,17 +153,17 @@ class _Post:
     def __init__(self, client: "distributed.Client") -> None:
         self._client = client
         self._tables = weakref.WeakValueDictionary[bytes, distributed.Future]()
-        self._parcel = functools.lru_cache(maxsize=4)(self._pack)
+        self._pickled = functools.lru_cache(maxsize=4)(self._pack)
 
     def send(self, task: Task, address: str, tile: int) -> "distributed.Future":
         share = task.rows, task.instances, task.seeds
-        arguments = software(), task.cell.device, {address: tile}, share, *self._parcel(task.cell)
+        arguments = software(), task.cell.device, {address: tile}, share, *self._pickled(task.cell)
         where = {"workers": [address], "allow_other_workers": True}
         return self._client.submit(remote.play, *arguments, pure=False, **where)
 
     def _pack(self, cell: Cell) -> list[Any]:
-        parcel, tables = to_parcel(cell)
-        return [parcel, *map(self._held, tables)]
+        payload, tables = pickled(cell)
+        return [payload, *map(self._held, tables)]
 
     def _held(self, table: memoryview) -> "distributed.Future":
         name = hashlib.sha256(table).digest()

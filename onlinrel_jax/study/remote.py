@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import distributed
 
+from onlinrel_jax.backend.devices import RemoteDevice, find_workers, room_for_each
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.engine.devices import RemoteDevice, find_workers, room_for_each
-from onlinrel_jax.engine.fingerprint import Sealer, software
 from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task
+from onlinrel_jax.vetting.fingerprint import Fingerprinter, software
 
 
 class Refusal(NamedTuple):
@@ -34,7 +34,7 @@ def play(
     device: str | None,
     tiles: dict[str, int],
     share: tuple,
-    parcel: bytes,
+    payload: bytes,
     *tables: bytes,
 ) -> Outcome | Refusal:
     """The worker first proves that it would compute the same program.
@@ -45,10 +45,10 @@ def play(
     if isinstance(reason := survey(versions, device), str):
         return Refusal(address, reason)
     try:
-        task = Task(_opened(parcel, *tables), *share)
+        task = Task(_opened(payload, *tables), *share)
     except (ImportError, AttributeError) as error:
         return Refusal(address, f"it lacks code that the study uses: {error}")
-    simulation = task.cell.simulation(task.rows, Sealer(task.cell.salt), tiles.get(address))
+    simulation = task.cell.simulation(task.rows, Fingerprinter(task.cell.salt), tiles.get(address))
     if Names.of(simulation) != task.names:
         return Refusal(address, "it has another copy of the code of a policy or the environment")
     return task.play(simulation, lambda rounds: None)
@@ -60,5 +60,5 @@ def hold(table: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=8)  # Unpickling again would make new functions, each compiled anew.
-def _opened(parcel: bytes, *tables: bytes) -> Cell:
-    return pickle.loads(parcel, buffers=tables)
+def _opened(payload: bytes, *tables: bytes) -> Cell:
+    return pickle.loads(payload, buffers=tables)

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from onlinrel_jax.analysis.files import replacing
-from onlinrel_jax.engine.collector import Piece
-from onlinrel_jax.engine.fingerprint import digest
+from onlinrel_jax.runtime.collector import Piece
+from onlinrel_jax.vetting.fingerprint import digest
 
 _ABANDONED_SECONDS = 24 * 3600
 _ARRAY = "array:"  # Before each one's name, since a user's trace may be called "seeds".

@@ -13,24 +13,24 @@ import xarray as xr
 
 from onlinrel_jax.analysis.files import PathLike, prepare_folder, save_in
 from onlinrel_jax.analysis.report import report
+from onlinrel_jax.backend.devices import check_device, find_workers
 from onlinrel_jax.core.checks import as_count, is_finite, shown
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import SettingError, at
-from onlinrel_jax.engine.collector import Collector, Coverage
-from onlinrel_jax.engine.dataset import to_dataset
-from onlinrel_jax.engine.devices import check_device, find_workers
-from onlinrel_jax.engine.fingerprint import Sealer
-from onlinrel_jax.engine.plan import check_memory, in_units
 from onlinrel_jax.engine.replay import warn_if_exhausted
-from onlinrel_jax.engine.request import Request
-from onlinrel_jax.engine.resolution import warn_of_rounding
-from onlinrel_jax.engine.review import warn_of
-from onlinrel_jax.engine.simulate import progress_bar
-from onlinrel_jax.engine.simulation import Simulation
+from onlinrel_jax.engine.symptoms import warn_of
+from onlinrel_jax.runtime.collector import Collector, Coverage
+from onlinrel_jax.runtime.dataset import to_dataset
+from onlinrel_jax.runtime.plan import check_memory, in_units
+from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.runtime.resolution import warn_of_rounding
+from onlinrel_jax.runtime.simulate import progress_bar
+from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.study.combine import all_rounds, combine, findings_by_cell
 from onlinrel_jax.study.store import Store
 from onlinrel_jax.study.sweep import expand
 from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task, play_here, tasks_for
+from onlinrel_jax.vetting.fingerprint import Fingerprinter
 
 _DEEPEST = 30
 
@@ -103,7 +103,7 @@ class Study:
     def cost(self, out: PathLike | None = None, *, device: str | None = None) -> Cost:
         """The runs, memory and disk that `run(out)` would need. Nothing is simulated or written."""
         store = None if out is None else Store(Path(out).expanduser())
-        return self._survey(store, Sealer(), Coverage, find_workers(device), device)[-1]
+        return self._survey(store, Fingerprinter(), Coverage, find_workers(device), device)[-1]
 
     def run(
         self, out: PathLike, *, client: Any = None, device: str | None = None, progress: bool = True
@@ -115,8 +115,8 @@ class Study:
         """
         check_device(device)
         workers = find_workers(device if client is None else None)  # A head node needs no GPU.
-        store, sealer = Store(Path(out).expanduser()), Sealer()
-        collectors, tasks, cost = self._survey(store, sealer, Collector, workers, device)
+        store, fingerprinter = Store(Path(out).expanduser()), Fingerprinter()
+        collectors, tasks, cost = self._survey(store, fingerprinter, Collector, workers, device)
         if cost.disk > (free := shutil.disk_usage(prepare_folder(out)).free):
             raise SettingError(
                 f"{out} has {in_units(free)} free, and the study needs {in_units(cost.disk)}: "
@@ -132,7 +132,7 @@ class Study:
             tasks = [
                 x for c, kept in collectors.items() for x in tasks_for(c, kept, c.request.runs)
             ]
-        with contextlib.closing(_play(tasks, sealer, client, progress)) as outcomes:
+        with contextlib.closing(_play(tasks, fingerprinter, client, progress)) as outcomes:
             for task, outcome in outcomes:
                 store.write(task.cell.names.context, outcome.piece)
                 collectors[task.cell].add(outcome.piece)
@@ -151,7 +151,7 @@ class Study:
     def _survey(
         self,
         store: Store | None,
-        sealer: Sealer,
+        fingerprinter: Fingerprinter,
         keeper: type[Coverage],
         workers: list[Any],
         device: str | None,
@@ -160,7 +160,7 @@ class Study:
         requests = self._sweep.requests
         with at(self.name):
             self._check_memory(max(request.points for request in requests), 0)
-            planned = (self._plan(x, workers, sealer, device) for x in requests)
+            planned = (self._plan(x, workers, fingerprinter, device) for x in requests)
             cells, working = zip(*planned, strict=True)
             result_bytes, memory = self._check_memory(len(all_rounds(self._sweep)), max(working))
 
@@ -183,14 +183,16 @@ class Study:
         return keepers, tasks, cost
 
     def _plan(
-        self, request: Request, workers: list[Any], sealer: Sealer, device: str | None
+        self, request: Request, workers: list[Any], fingerprinter: Fingerprinter, device: str | None
     ) -> tuple[Cell, int]:
         """A cell, and the memory that playing a piece of it takes."""
-        simulation = Simulation(request, workers, sealer=sealer)
+        simulation = Simulation(request, workers, fingerprinter=fingerprinter)
         plan, runs = simulation.plan, self._piece_runs or simulation.piece_runs()
         shape, tile = (simulation.arms, simulation.dim), min(plan.tile, runs)
         names = Names.of(simulation)
-        cell = Cell(request, names, *shape, device, self._piece_runs, tile, runs, sealer.salt)
+        cell = Cell(
+            request, names, *shape, device, self._piece_runs, tile, runs, fingerprinter.salt
+        )
         return cell, plan.working_bytes + simulation.piece_bytes(runs)
 
     def _check_memory(self, points: int, working: int) -> tuple[int, int]:
@@ -219,16 +221,16 @@ def _finished(cell: Cell, collector: Collector) -> xr.Dataset:
 
 
 def _play(
-    tasks: list[Task], sealer: Sealer, client: Any, progress: bool
+    tasks: list[Task], fingerprinter: Fingerprinter, client: Any, progress: bool
 ) -> Generator[tuple[Task, Outcome], None, None]:
     if not tasks:
         return
     rounds = sum(task.rounds for task in tasks)
     if client is None:
         with progress_bar(rounds, progress) as bar:
-            yield from play_here(tasks, sealer, bar.update)
+            yield from play_here(tasks, fingerprinter, bar.update)
     else:
         from onlinrel_jax.study import cluster  # Here, because Dask is an extra.
 
         with cluster.connected(client) as client, progress_bar(rounds, progress) as bar:
-            yield from cluster.play_on(client, tasks, sealer, bar.update)
+            yield from cluster.play_on(client, tasks, fingerprinter, bar.update)

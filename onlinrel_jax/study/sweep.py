@@ -14,8 +14,8 @@ from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.result import DIMS, METRICS, POLICY_AXIS, TRACES
-from onlinrel_jax.engine.grid import by_label
-from onlinrel_jax.engine.request import Request
+from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.search.grid import by_label
 from onlinrel_jax.study.section import RUN_SETTINGS, Section, as_table, check_key
 
 MOST_COMBINATIONS, MOST_POLICIES, MOST_POINTS = 10_000, 1000, 10**7

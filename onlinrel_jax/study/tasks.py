@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from onlinrel_jax.engine.collector import Coverage, Piece
-from onlinrel_jax.engine.devices import find_workers
-from onlinrel_jax.engine.fingerprint import Sealer, digest, identity, software
-from onlinrel_jax.engine.request import Request
-from onlinrel_jax.engine.simulation import Simulation
+from onlinrel_jax.backend.devices import find_workers
+from onlinrel_jax.runtime.collector import Coverage, Piece
+from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.runtime.simulation import Simulation
+from onlinrel_jax.vetting.fingerprint import Fingerprinter, digest, identity, software
 
 
 class Names(NamedTuple):
@@ -38,12 +38,14 @@ class Cell:
     asked_runs: int | None  # The size of a piece, if the study sets it.
     tile: int  # For this machine. The same for all pieces, so that they share one compilation.
     piece_runs: int  # For this machine.
-    salt: str  # The sealer's.
+    salt: str  # The fingerprinter's.
 
-    def simulation(self, rows: list[int], sealer: Sealer, tile: int | None) -> Simulation:
+    def simulation(
+        self, rows: list[int], fingerprinter: Fingerprinter, tile: int | None
+    ) -> Simulation:
         listed = list(self.request.policies.items())
         request = dataclasses.replace(self.request, policies=dict(listed[row] for row in rows))
-        return Simulation(request, find_workers(self.device), tile, sealer)
+        return Simulation(request, find_workers(self.device), tile, fingerprinter)
 
 
 class Task(NamedTuple):
@@ -95,7 +97,10 @@ def tasks_for(cell: Cell, coverage: Coverage, most_runs: int) -> list[Task]:
 
 
 def play_here(
-    tasks: Iterable[Task], sealer: Sealer, on_progress: Callable[[int], Any]
+    tasks: Iterable[Task], fingerprinter: Fingerprinter, on_progress: Callable[[int], Any]
 ) -> Iterator[tuple[Task, Outcome]]:
     for task in tasks:
-        yield task, task.play(task.cell.simulation(task.rows, sealer, task.cell.tile), on_progress)
+        yield (
+            task,
+            task.play(task.cell.simulation(task.rows, fingerprinter, task.cell.tile), on_progress),
+        )

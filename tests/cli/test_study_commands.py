@@ -39,7 +39,7 @@ def test_run_then_report(onlinrel, tmp_path, monkeypatch):
     assert table["mean"].tolist() == pytest.approx(ol.summarize(result)["mean"].tolist())
     assert list(table)[:3] == ["policy", "policy_alpha", "noise_sd"]
 
-    monkeypatch.delattr("onlinrel_jax.engine.tiles.Job.run")
+    monkeypatch.delattr("onlinrel_jax.runtime.tiles.Job.run")
     flags = "--metric reward --level 0.8 --baseline OnLinRel --heatmap alpha noise_sd"
     assert "80% pointwise band" in onlinrel(f"report out {flags}")
     pairs = pd.read_csv("out/differences.csv")

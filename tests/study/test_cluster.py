@@ -11,8 +11,8 @@ import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from onlinrel_jax.engine.fingerprint import software
 from onlinrel_jax.study.store import Store
+from onlinrel_jax.vetting.fingerprint import software
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 
@@ -53,7 +53,7 @@ def test_workers_without_the_device_contribute_nothing(client, tmp_path):
 
 def test_a_worker_of_another_version_contributes_nothing(run, client):
     def claim(version):
-        from onlinrel_jax.engine.fingerprint import software
+        from onlinrel_jax.vetting.fingerprint import software
 
         software()["jax"] = version
 

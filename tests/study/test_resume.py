@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from onlinrel_jax.engine.fingerprint import software
 from onlinrel_jax.study.store import Store
+from onlinrel_jax.vetting.fingerprint import software
 
 pytestmark = pytest.mark.xdist_group("resume")
 

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from onlinrel_jax.study.parcels import to_parcel
+from onlinrel_jax.study.pickling import pickled
 from tests.helpers import Always, run_python
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
@@ -25,8 +25,8 @@ record = 4
 [policies.LinUCB]
 [policies."mine:Mine"]
 """
-PRETEND_CORES = "from onlinrel_jax.engine import devices; devices.usable_cores = lambda: {}"
-PRETEND_OLD = "from onlinrel_jax.engine.fingerprint import software; software()['jax'] = '0.0'"
+PRETEND_CORES = "from onlinrel_jax.backend import devices; devices.usable_cores = lambda: {}"
+PRETEND_OLD = "from onlinrel_jax.vetting.fingerprint import software; software()['jax'] = '0.0'"
 
 
 class Dask:
@@ -108,6 +108,6 @@ def test_a_table_is_sent_once(dask, tmp_path, monkeypatch):
 def test_equinox_travels_by_name_wherever_it_is_installed(monkeypatch):
     monkeypatch.setattr("site.getsitepackages", list)
     cell = types.SimpleNamespace(environment=None, policies={"mine": Always()})
-    parcel, _ = to_parcel(types.SimpleNamespace(request=cell))
-    assert b"_ModuleMeta" in parcel
-    assert equinox.__file__.removesuffix("__init__.py").encode() not in parcel
+    payload, _ = pickled(types.SimpleNamespace(request=cell))
+    assert b"_ModuleMeta" in payload
+    assert equinox.__file__.removesuffix("__init__.py").encode() not in payload

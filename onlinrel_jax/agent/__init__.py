@@ -1,0 +1,1 @@
+"""One policy, stepped by hand."""

@@ -1,0 +1,1 @@
+"""Bands, tables and comparisons, with the instance as the unit."""

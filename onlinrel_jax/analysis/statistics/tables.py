@@ -1,0 +1,124 @@
+"""Tables of final values, and of paired differences between policies."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import stdtr
+
+from onlinrel_jax.analysis.statistics.bands import band_of, student_multiple
+from onlinrel_jax.analysis.statistics.runs import Runs
+from onlinrel_jax.core.checks import check_choice, check_number
+from onlinrel_jax.core.errors import SettingError
+
+CORRECTIONS = ("holm", "bonferroni", "none")
+
+
+def summarize(
+    result: xr.Dataset,
+    level: float = 0.95,
+    *,
+    kind: str = "pointwise",
+    metric: str = "regret",
+    round: int | None = None,
+) -> pd.DataFrame:
+    """A row for each policy and swept value, at the last round or at another recorded `round`.
+
+    The columns are `mean`, its standard error `se`, the band's `low` and `high`, the `median` of
+    the runs, and what they describe. The other arguments are those of `band`.
+    """
+    runs = Runs.of(result, metric)
+    final = runs.at(round)
+    when = final.curves["round"]
+    if kind == "simultaneous":  # It depends on the whole curve.
+        bands = band_of(runs, level, kind).sel(round=when)
+    else:
+        bands = band_of(final, level, kind)
+    columns = {
+        "mean": bands["mean"],
+        "se": final.mean_and_error()[1],
+        "low": bands["low"],
+        "high": bands["high"],
+        "median": final.median(),
+    }
+    name = kind if runs.unit_count > 1 else "none"
+    table = _frame(columns, when)
+    return table.assign(
+        metric=metric, round=table.pop("round"), band=name, level=level, **runs.counts()
+    )
+
+
+def compare(
+    result: xr.Dataset,
+    level: float = 0.95,
+    *,
+    baseline: str | None = None,
+    correction: str = "holm",
+    metric: str = "regret",
+    round: int | None = None,
+) -> pd.DataFrame:
+    """Paired differences, `policy` minus `versus`, at the last round or another recorded one.
+
+    Policies see the same draws, so differences are taken run by run, which cancels much noise.
+    The columns are `difference`, `se`, `low`, `high`, Student's `p_value` and `p_adjusted`.
+
+    Args:
+        result: from `simulate` or `load`.
+        level: the probability that all the intervals hold together.
+        baseline: compare each other policy with this one, instead of all pairs.
+        correction: for the number of rows: "holm" or "bonferroni" for the p-values, both with
+            Bonferroni's intervals, or "none".
+        metric: "regret", "realized_regret" or "reward".
+        round: a recorded round.
+    """
+    check_number("level", level, above=0, below=1)
+    check_choice("correction", correction, CORRECTIONS)
+    runs = Runs.of(result, metric).at(round)
+    finals = runs.all_curves(f"a comparison at round {round}")
+    pairs = _pairs([str(label) for label in finals["policy"].values], baseline)
+    difference, error = runs.differences(*map(list, zip(*pairs, strict=True))).mean_and_error()
+    table = _frame({"difference": difference, "se": error}, finals["round"]).reset_index()
+    when = table.pop("round")
+    labels = np.array(pairs)[table.pop("policy")]
+    table.insert(0, "policy", labels[:, 0])
+    table.insert(1, "versus", labels[:, 1])
+
+    tests = 1 if correction == "none" else len(table)
+    half_width = table["se"] * student_multiple(level, runs.unit_count, tests)
+    # Two policies that agree in every run give 0/0, and no evidence of a difference.
+    t = (table["difference"] / table["se"]).mask((table["difference"] == 0) & (table["se"] == 0), 0)
+    p_values = 2 * stdtr(runs.unit_count - 1, -t.abs().to_numpy())
+    return table.assign(
+        low=table["difference"] - half_width,
+        high=table["difference"] + half_width,
+        p_value=p_values,
+        p_adjusted=np.minimum(_holm(p_values) if correction == "holm" else tests * p_values, 1),
+        metric=metric,
+        round=when,
+        band="paired Student" if runs.unit_count > 1 else "none",
+        level=level,
+        correction=correction,
+        **runs.counts(),
+    )
+
+
+def _pairs(labels: list[str], baseline: str | None) -> list[tuple[str, str]]:
+    if len(labels) < 2:
+        raise SettingError("compare needs a result with at least two policies")
+    if baseline is None:
+        return list(itertools.combinations(labels, 2))
+    check_choice("baseline", baseline, labels)
+    return [(label, baseline) for label in labels if label != baseline]
+
+
+def _holm(p_values: np.ndarray) -> np.ndarray:
+    order = np.argsort(p_values)
+    ascending = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return ascending[np.argsort(order)]
+
+
+def _frame(columns: dict[str, xr.DataArray], rounds: xr.DataArray) -> pd.DataFrame:
+    table = xr.Dataset({name: x.reset_coords(drop=True) for name, x in columns.items()})
+    table["round"] = rounds.variable
+    return table.to_dataframe(dim_order=table[next(iter(columns))].dims)

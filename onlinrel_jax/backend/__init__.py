@@ -1,0 +1,1 @@
+"""Makes the engine fast: compiled programs, layouts, and what the machine offers."""

@@ -1,0 +1,1 @@
+"""Logs, outside the replay."""

@@ -1,0 +1,1 @@
+"""Plays a request: plans it, drives its tiles, and gathers the result."""

@@ -1,0 +1,95 @@
+"""Decides how runs are cut into tiles and spread over devices, and refuses what cannot fit."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from onlinrel_jax.backend.compiling import jitted
+from onlinrel_jax.backend.devices import room_for_each
+from onlinrel_jax.backend.limits import free_memory
+from onlinrel_jax.backend.program import start_tile
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.engine.step import Setup, arms_and_dim
+from onlinrel_jax.runtime.request import Request
+
+STOPS_PER_CALL = 64
+
+_CPU_TILES = (16, 128)  # From one register of float32s, to what stays in cache at d = 5.
+_CPU_CACHE_BYTES = 2**22
+_LARGEST_GPU_TILE = 2**17
+# Above this, XLA no longer unrolls the sums over a vector, and matrix products are faster.
+_LARGEST_RUNS_LAST_DIM = 32
+_COPIES = 4  # Old and new states, and temporaries, as a multiple of the state and the features.
+
+
+@dataclass(frozen=True)
+class Plan:
+    workers: list[Any]  # A device for each host thread.
+    tile: int
+    runs_last: bool
+    working_bytes: int  # On the host.
+
+    @property
+    def platform(self) -> str:
+        return self.workers[0].platform
+
+
+def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: int | None) -> Plan:
+    platform = workers[0].platform
+    on_cpu = platform == "cpu"
+    arms, dim = arms_and_dim(setup.environment)
+    one_run = shapes_of_tile(setup, horizon, 1)
+    feature_bytes = arms * dim * one_run.tally.total.dtype.itemsize
+    policies = sum(group.count for group in setup.groups)
+    hot_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
+    run_bytes = hot_bytes + STOPS_PER_CALL * _bytes(one_run.tally)
+    room = room_for_each(workers)
+
+    runs_last = dim <= _LARGEST_RUNS_LAST_DIM
+    if tile is None:
+        fewest = _CPU_TILES[0] if runs_last else 1
+        in_cache = int(np.clip(_CPU_CACHE_BYTES // hot_bytes, fewest, _CPU_TILES[1]))
+        largest = min(in_cache if on_cpu else _LARGEST_GPU_TILE, max(1, room // 2 // run_bytes))
+        # Powers of two, so that most changes to the number of runs need no new compilation.
+        share = -(-runs // len(workers))
+        tile = 2 ** min(largest.bit_length() - 1, (share - 1).bit_length())
+    if tile * run_bytes > room:
+        raise SettingError(
+            f"a tile of {tile:,} run(s) with dim={dim:,} and arms={arms:,} needs "
+            f"{in_units(tile * run_bytes)}, and {in_units(room)} is free for it: "
+            "lower dim, arms, tile, the number of policies, or a window, delay or batch"
+        )
+    workers = workers[: -(-runs // tile)]
+    return Plan(workers, tile, runs_last, tile * run_bytes * len(workers) if on_cpu else 0)
+
+
+def check_memory(request: Request, needed: int, environments: int = 1) -> None:
+    if needed > (free := free_memory()):
+        kept = "final values" if request.summary else f"{request.points:,} recorded rounds"
+        raise SettingError(
+            f"{environments * len(request.policies) * request.runs:,} runs × {kept} need "
+            f"{in_units(needed)} of memory, and {in_units(free)} is free: lower record, "
+            f"instances or seeds{'' if request.summary else ', or keep only a summary'}"
+        )
+
+
+def shapes_of_tile(setup: Setup, horizon: int, tile: int) -> Any:
+    """The shapes of a started tile, found without compiling or allocating."""
+    indices = jax.ShapeDtypeStruct((tile,), np.int32)
+    root = jax.ShapeDtypeStruct((2,), np.uint32)
+    start = jitted(start_tile, (setup, indices), horizon=horizon)
+    return start.eval_shape(setup, root, indices, indices)
+
+
+def in_units(size: float) -> str:
+    """A number of bytes, as people write it."""
+    power = min(int(math.log10(max(size, 1)) // 3), 5)
+    return f"{size / 1000**power:,.1f} {['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
+
+
+def _bytes(shapes: PyTree) -> int:
+    return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(shapes))

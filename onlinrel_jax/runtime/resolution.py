@@ -1,0 +1,38 @@
+"""Warns when the arms' means are too large for float32 to tell them apart."""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from onlinrel_jax.core.policy import TIE_ROUNDINGS
+from onlinrel_jax.runtime.redraw import Redrawer
+from onlinrel_jax.runtime.request import Request
+
+_NOTABLE_SHARE = 0.05
+_ROUNDS_TO_LOOK_AT = 64
+
+
+def warn_of_rounding(request: Request, result: xr.Dataset) -> None:
+    """An estimate is some roundings off, and those must be small beside the gaps between arms."""
+    if request.dtype != "float32" or request.log:
+        return
+    blur = TIE_ROUNDINGS * np.finfo(np.float32).eps
+    reward, regret = (
+        result[f"{name}_final"].values if request.summary else result[name].values[..., -1]
+        for name in ("reward", "regret")
+    )
+    # A round's regret is about a gap at most, so this spares nearly all calls the drawing below.
+    if blur * abs(reward).mean() <= _NOTABLE_SHARE * regret.mean() / 10:
+        return
+    drawn = Redrawer(request.environment, request.root_seed, request.dtype).rounds(
+        request.instances[0], request.seeds[0], min(request.horizon, _ROUNDS_TO_LOOK_AT)
+    )
+    means = np.ma.masked_array(drawn.means, ~np.asarray(drawn.available), float)
+    size, gap = abs(means).mean(), (means.max(1) - means.mean(1)).mean()
+    if blur * size > _NOTABLE_SHARE * gap > 0:
+        warnings.warn(
+            f"the arms' means are about {size:.3g} and differ by about {gap:.2g}, which float32 "
+            "can hardly resolve: use dtype float64, or subtract a constant from the rewards",
+            stacklevel=3,
+        )

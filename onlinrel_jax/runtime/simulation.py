@@ -1,0 +1,108 @@
+"""A request made ready to play: packed, hashed and planned, with nothing yet compiled."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from onlinrel_jax.core.checks import as_count
+from onlinrel_jax.core.per_arm import PerArm
+from onlinrel_jax.core.policy import Problem
+from onlinrel_jax.engine import keys
+from onlinrel_jax.engine.packing import in_groups, pack, precision
+from onlinrel_jax.engine.step import Setup, arms_and_dim
+from onlinrel_jax.engine.symptoms import RAISED
+from onlinrel_jax.runtime.collector import Piece
+from onlinrel_jax.runtime.plan import make_plan
+from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.runtime.summary import condense
+from onlinrel_jax.runtime.tiles import Job
+from onlinrel_jax.vetting.fingerprint import Fingerprinter
+from onlinrel_jax.vetting.wrapping import copied
+
+# A piece gives each worker about this many numbers of features to score: some seconds' work.
+_PIECE_FEATURES = 10**9
+_PIECE_BYTES = 2**26
+
+
+class Simulation:
+    def __init__(
+        self,
+        request: Request,
+        workers: list[Any],
+        tile: Any = None,
+        fingerprinter: Fingerprinter | None = None,
+    ) -> None:
+        self.request, dtype, fingerprinter = (
+            request,
+            request.dtype,
+            fingerprinter or Fingerprinter(),
+        )
+        tile = None if tile is None else as_count("tile", tile)
+        with precision(dtype):
+            self.environment = fingerprinter.environment(pack(request.environment, dtype))
+            self.arms, self.dim = arms_and_dim(self.environment)
+            problem = Problem(self.dim, self.arms, request.horizon, np.zeros((), dtype))
+            traces = tuple(request.traces)
+            self.policies = []
+            for label, policy in request.policies.items():
+                if label in request.wrapped and isinstance(policy, PerArm):
+                    policy = copied(
+                        fingerprinter.policy(pack(policy.policy, dtype), problem), problem, policy
+                    )
+                self.policies.append(fingerprinter.policy(pack(policy, dtype), problem, traces))
+            groups, self._rows = in_groups(self.policies)
+            self._setup = Setup(
+                groups, self.environment, traces, request.log.rows if request.log else 0
+            )
+            self.plan = make_plan(self._setup, request.horizon, request.runs, workers, tile)
+        self.seconds: Counter[str] = Counter()
+
+    def piece_runs(self) -> int:
+        """How many runs to play at a time when they are stored or summarised: whole tiles."""
+        request, plan = self.request, self.plan
+        wave = plan.tile * len(plan.workers)
+        work = plan.tile * request.horizon * len(request.policies) * self.arms * self.dim
+        waves = _PIECE_BYTES // (wave * request.curve_bytes(request.points))
+        return wave * max(1, min(_PIECE_FEATURES // work, waves))
+
+    def piece_bytes(self, runs: int | None = None) -> int:
+        """The curves of one piece, and a working copy."""
+        runs = min(runs or self.piece_runs(), self.request.runs)
+        return 2 * runs * self.request.curve_bytes(self.request.points)
+
+    def play(
+        self, instances: Sequence[int], seeds: Sequence[int], on_progress: Callable[[int], Any]
+    ) -> Piece:
+        """Play every policy on every seed of every instance. `on_progress` hears of rounds."""
+        request, rounds = self.request, self.request.rounds()
+        labels = list(request.policies)
+        shape = (len(labels), len(instances), len(seeds), len(rounds))
+        curves = {name: np.empty(shape, kind) for name, kind in request.curve_dtypes().items()}
+        raised = np.zeros(shape[:-1], np.int32)
+        job = Job(
+            setup=self._setup,
+            labels=labels,
+            rows=self._rows,
+            root=keys.root_words(request.root_seed),
+            instances=np.repeat(instances, len(seeds)),
+            seeds=np.tile(seeds, len(instances)),
+            rounds=rounds,
+            dtype=request.dtype,
+            plan=self.plan,
+            outputs={name: x.reshape(len(labels), -1, len(rounds)) for name, x in curves.items()},
+            raised=raised.reshape(len(labels), -1),
+        )
+        with precision(request.dtype):
+            self.seconds.update(job.run(on_progress))
+        arrays = (condense(curves) if request.summary else curves) | {RAISED: raised}
+        return Piece(
+            labels, np.array(instances), np.array(seeds), arrays, self.plan.workers[0].device_kind
+        )
+
+    def provenance(self) -> dict[str, Any]:
+        """Where it has played so far, and for how long."""
+        workers = self.plan.workers
+        where = {"device": workers[0].device_kind, "workers": len(workers), "tile": self.plan.tile}
+        return where | self.seconds

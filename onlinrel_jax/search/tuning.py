@@ -1,0 +1,176 @@
+"""Tunes a policy's continuous settings with optax.
+
+An argmax has no gradient, so the gradient of mean regret is estimated from pairs of opposite
+perturbations. All of them meet the same arms and noise, in one batch, so most noise cancels.
+"""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import xarray as xr
+from tqdm import tqdm
+
+from onlinrel_jax.analysis.statistics.tables import summarize
+from onlinrel_jax.core.checks import as_count, check_number
+from onlinrel_jax.core.environment import Environment
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.engine.protocol import check_kind
+from onlinrel_jax.runtime.simulate import simulate
+from onlinrel_jax.search.scales import scales_for, settings_of, with_settings
+
+_FIRST_TUNING_INSTANCE = 2**30  # Far from any that a later simulation will use.
+_NEIGHBOURS = (-5, -1.5, -0.4, -0.1, 0.1, 0.4, 1.5, 5)  # Distances on a setting's scale.
+_NOTABLE_SHARE = 0.03
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Tuned:
+    """What `tune` found."""
+
+    policy: Policy
+    settings: dict[str, float]
+    result: xr.Dataset  # The policies "start" and "tuned", on instances that tuning never saw.
+    history: pd.DataFrame  # A row a step: the settings, and the mean regret of their perturbations.
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value:.4g}" for name, value in self.settings.items())
+        table = summarize(self.result)[["mean", "se", "runs"]].rename_axis(None)
+        return f"{type(self.policy).__name__}({settings})\nRegret on held-out instances:\n{table}"
+
+
+def tune(
+    policy: Policy,
+    environment: Environment,
+    horizon: int,
+    over: str | Sequence[str] | Mapping[str, tuple[float, float] | None],
+    *,
+    optimizer: Any = None,
+    learning_rate: Any = None,
+    steps: int = 100,
+    pairs: int = 4,
+    spread: float = 0.5,
+    instances: int = 256,
+    held_out: int = 1024,
+    root_seed: int = 0,
+    dtype: Any = "float32",
+    device: str | None = None,
+    progress: bool = True,
+) -> Tuned:
+    """Move some of a policy's settings to lower its mean regret at the horizon.
+
+    Args:
+        policy: where to start.
+        environment, horizon, root_seed, dtype, device, progress: as in `simulate`.
+        over: the names of positive settings; or {name: (low, high)} for an open range, such as
+            {"delta": (0, 1)}, with None for a positive one. docs/tuning.md gives the scales.
+        optimizer: an optax factory, which is given `learning_rate`, or a built optimiser. It
+            descends the logarithm of mean regret. By default SGD, with no step longer than 0.5,
+            and shorter ones for a setting that has turned back.
+        learning_rate: a number or an optax schedule. By default 0.1, or 10 for the default SGD.
+        steps: how many steps to take. The answer is the average of the last third.
+        pairs: opposite perturbations in a step.
+        spread: their standard deviation on each setting's scale. It shrinks to a tenth.
+        instances: fresh instances in a step.
+        held_out: instances on which the start and the answer are then compared.
+
+    Warns:
+        UserWarning: if it has not settled, or a setting near the answer has clearly less regret.
+    """
+    import optax  # Here, because importing it takes half a second.
+
+    from onlinrel_jax.search.descent import damped_sgd
+
+    check_kind("policy", policy, Policy)
+    check_kind("environment", environment, Environment)
+    if environment.log():
+        raise SettingError("environment is a log, which has no regret to lower")
+    scales = scales_for(policy, over)
+    steps, pairs = as_count("steps", steps), as_count("pairs", pairs, most=500)
+    instances = as_count("instances", instances, most=(_FIRST_TUNING_INSTANCE - 2) // steps)
+    held_out = as_count("held_out", held_out, most=_FIRST_TUNING_INSTANCE)
+    check_number("spread", spread, above=0)
+    if not (learning_rate is None or callable(learning_rate)):
+        check_number("learning_rate", learning_rate, above=0)
+    if optimizer is None:
+        optimizer = damped_sgd(learning_rate or 10.0)
+    elif callable(optimizer):
+        optimizer = optimizer(learning_rate or 0.1)
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def settings_at(point: Any) -> dict[str, float]:
+        places = zip(scales.items(), np.asarray(point).tolist(), strict=True)
+        return {name: scale.value(place) for (name, scale), place in places}
+
+    def play(policies: dict[str, Policy], **runs: Any) -> xr.Dataset:
+        shared = {"root_seed": root_seed, "dtype": dtype, "device": device, "progress": False}
+        return simulate(policies, environment, horizon, **shared, **runs)
+
+    def regrets_at(points: Any, instances: Any) -> np.ndarray:
+        """[point, instance]"""
+        trials = enumerate(map(settings_at, points))
+        policies = {f"{number}: {x}": with_settings(policy, x) for number, x in trials}
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Once is enough.
+            return play(policies, instances=instances, record=1)["regret"].values[:, :, 0, 0]
+
+    point = jnp.array([scale.place(settings_of(policy)[name][0]) for name, scale in scales.items()])
+    lowest, highest = np.transpose([scale.limits for scale in scales.values()])
+    state, path, history = optimizer.init(point), [], []
+    generator = np.random.default_rng(as_count("root_seed", root_seed, least=0, most=2**64 - 1))
+    # Wide perturbations see a faint slope, and narrow ones place the minimum without bias.
+    spreads = np.geomspace(spread, spread / 10, steps)
+    for step, spread in enumerate(tqdm(spreads, unit=" steps", disable=not progress)):
+        directions = generator.standard_normal((pairs, len(scales)))
+        trials = np.asarray(point) + spread * np.vstack([directions, -directions])
+        first = _FIRST_TUNING_INSTANCE + step * instances
+        regret = regrets_at(trials, range(first, first + instances)).mean(1)
+        history.append(settings_at(point) | {"regret": regret.mean()})
+
+        ahead, behind = np.split(regret / (regret.mean() or 1), 2)
+        gradient = jnp.asarray((ahead - behind) @ directions / (2 * spread * pairs))
+        change, state = optimizer.update(gradient, state, point, value=regret.mean())
+        point = jnp.clip(optax.apply_updates(point, change), lowest, highest)
+        path.append(point)
+
+    last_third = np.array(path[2 * steps // 3 :])
+    settings = settings_at(last_third.mean(0))
+    _warn_if_unsettled(last_third, settings_at, lambda points: regrets_at(points, held_out))
+    tuned = with_settings(policy, settings)
+    result = play({"start": policy, "tuned": tuned}, instances=held_out)
+    return Tuned(tuned, settings, result, pd.DataFrame(history).rename_axis("step"))
+
+
+def _warn_if_unsettled(
+    path: np.ndarray,
+    settings_at: Callable[[Any], dict[str, float]],
+    regrets_at: Callable[[Any], np.ndarray],
+) -> None:
+    """Play the answer beside its neighbours, and beside outer points of the path."""
+    answer = path.mean(0)
+    neighbours = answer + np.kron(np.eye(len(answer)), np.reshape(_NEIGHBOURS, (-1, 1)))
+    fifth = len(path) // 5  # A stray step or two is no sign of trouble.
+    outer = path[path.argsort(0)[[fifth, -1 - fifth]].ravel()]
+    points = np.vstack([neighbours, outer])
+    own, *others = regrets_at([answer, *points])
+    differences = np.array(others) - own
+    mean, error = differences.mean(1), differences.std(1) / np.sqrt(len(own))
+    clear = abs(mean) > np.maximum(_NOTABLE_SHARE * own.mean(), 3 * error)
+    if (better := clear & (mean < 0)).any():
+        index = np.where(better, mean, 0).argmin()
+        sign, cure = "has", "start from there, or raise steps"
+    elif clear[len(neighbours) :].any():
+        index = len(neighbours) + clear[len(neighbours) :].argmax()
+        sign, cure = "was still among its last steps, with", "raise steps, or lower learning_rate"
+    else:
+        return
+    place = ", ".join(f"{name}={value:.4g}" for name, value in settings_at(points[index]).items())
+    warnings.warn(
+        f"tuning has not settled: {place} {sign} a regret of {own.mean() + mean[index]:.4g}, and "
+        f"the answer has {own.mean():.4g}: {cure}",
+        stacklevel=3,
+    )

@@ -1,1 +1,0 @@
-"""The paper's theory as tools: its bound, its condition and its coefficients."""

@@ -1,0 +1,178 @@
+"""Hashes of what a policy or an environment computes.
+
+A user's class can change without its name changing: through a global, a helper or an edit. So it
+is traced afresh, and its program is hashed. That keeps an old compilation, a stored piece or a
+remote worker's copy from standing in for it, while a new comment changes nothing. The trace also
+holds it to the protocol before anything compiles.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import uuid
+from collections import deque
+from collections.abc import Callable, Hashable
+from functools import cache
+from importlib import metadata
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import jaxlib.version
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from onlinrel_jax.backend.callbacks import calls_python
+from onlinrel_jax.backend.compiling import traced_as
+from onlinrel_jax.core.component import Notes, describe
+from onlinrel_jax.core.errors import OnLinRelError, SettingError
+from onlinrel_jax.core.policy import Feedback, Offer, Problem
+from onlinrel_jax.core.state import thaw
+from onlinrel_jax.core.version import __version__
+from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine.jaxprs import equations
+from onlinrel_jax.engine.packing import Packed, signature
+from onlinrel_jax.engine.traces import observe
+from onlinrel_jax.vetting.generators import generator_states
+from onlinrel_jax.vetting.mistakes import explained
+
+_WITHOUT_EFFECT_ON_RUNS = ("agent", "analysis", "cli", "offline", "papers", "search", "study")
+_steady: deque[tuple[str, bool]] = deque(maxlen=1000)  # Codes that two traces have agreed on.
+
+
+def digest(*parts: Any) -> str:
+    """A name for some JSON data, arrays and components."""
+    return hashlib.sha256(json.dumps(describe(parts)).encode()).hexdigest()[:32]
+
+
+def identity(packed: Packed) -> str:
+    """A name for a hashed component: its settings and its code."""
+    return digest(packed.unpack(), packed.numbers, packed.code)
+
+
+@cache
+def software() -> dict[str, str]:
+    """The versions that determine results. The hash tells two checkouts of one version apart."""
+    package = Path(__file__).parent.parent
+    sources = [
+        path.read_text(encoding="utf-8")
+        for folder in sorted(package.iterdir())
+        if folder.name not in _WITHOUT_EFFECT_ON_RUNS
+        for path in sorted(folder.glob("**/*.py"))
+    ]
+    versions = {"onlinrel-jax": f"{__version__}+{digest(sources)[:12]}", "jax": jax.__version__}
+    return versions | {"jaxlib": jaxlib.version.__version__, "optax": metadata.version("optax")}
+
+
+class _Names(eqx.Module):
+    names: tuple[str, ...] = eqx.field(static=True)
+
+
+class Fingerprinter:
+    """Fills in `Packed.code`. It remembers its traces, so it must not outlive a user's call.
+
+    No trace shows what a callback does, so code that has one is also known by the `salt`, and
+    is never taken for that of another call.
+    """
+
+    def __init__(self, salt: str | None = None) -> None:
+        self.salt = salt or uuid.uuid4().hex
+        self._codes: dict[Hashable, str] = {}
+
+    def environment(self, packed: Packed) -> Packed:
+        return self._hashed(_exercise_environment, packed)
+
+    def policy(self, packed: Packed, problem: Problem, traces: tuple[str, ...] = ()) -> Packed:
+        return self._hashed(_exercise_policy, packed, problem, _Names(traces))
+
+    def _hashed(self, exercise: Callable[..., Any], packed: Packed, *more: Any) -> Packed:
+        if _is_built_in(packed.unpack()):
+            return packed  # `software` speaks for it.
+        known_as = signature((packed, more)), jnp.result_type(float)
+        if known_as not in self._codes:
+            code, calls_back = _steady_code(exercise, packed, more)
+            self._codes[known_as] = digest(code, self.salt) if calls_back else code
+        return dataclasses.replace(packed, code=self._codes[known_as])
+
+
+def _steady_code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[str, bool]:
+    """Refuse code that draws from a generator of its own: a trace would freeze one draw."""
+    component, codes = packed.unpack(), []
+    for _ in range(3):  # More than once, since another thread may draw meanwhile.
+        before = generator_states(component)
+        codes.append(_code(exercise, packed, more))
+        if codes[-1] != codes[0]:
+            break
+        if generator_states(component) == before and (len(codes) > 1 or codes[0] in _steady):
+            _steady.append(codes[0])
+            return codes[0]
+    raise SettingError(
+        f"{type(component).__name__} does not do the same each time that it is called, as with "
+        "np.random, the clock or a counter. Its Python runs only once, so one draw would serve "
+        "all rounds and runs: draw with ol.random from the key, and count in the state"
+    )
+
+
+def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[str, bool]:
+    """The hash of a fresh trace, and whether that calls back to Python."""
+
+    context = traced_as(uuid.uuid4().hex)
+
+    def afresh(*arguments: Any) -> Any:  # JAX would answer for a known function from its cache.
+        with context():
+            return exercise(*arguments)
+
+    key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+    try:
+        traced = jax.jit(afresh).trace(packed, np.int32(1), key, *more)
+    except OnLinRelError:
+        raise
+    except Exception as error:
+        if jax.config.values["jax_traceback_filtering"] == "off" or not (
+            mistake := explained(error)
+        ):
+            raise
+        raise mistake from None
+    text = traced.lower(lowering_platforms=("cpu",)).as_text()
+    return digest(text), any(map(calls_python, equations(traced.jaxpr.jaxpr)))
+
+
+def _is_built_in(value: Any) -> bool:
+    if isinstance(value, eqx.Module):
+        settings = (getattr(value, field.name) for field in dataclasses.fields(value))
+        ours = type(value).__module__.startswith("onlinrel_jax.")
+        return ours and all(map(_is_built_in, settings))
+    return value is None or isinstance(value, str | Notes | Real | np.ndarray | np.generic)
+
+
+def _exercise_environment(packed: Packed, round: Array, key: PRNGKeyArray) -> Any:
+    environment = packed.unpack()
+    instance = protocol.instance(environment, key, key)
+    drawn = protocol.draw(environment, instance, round, key)
+    return instance, drawn, environment.theta_norm(instance), environment.faults(drawn)
+
+
+def _exercise_policy(
+    packed: Packed, round: Array, key: PRNGKeyArray, problem: Problem, traces: _Names
+) -> Any:
+    policy = packed.unpack()
+    # Values made from an argument, so that nothing in the policy can be folded away.
+    features = jnp.full((problem.arms, problem.dim), round, float)
+    offer = Offer(features, features[:, 0] > 0, round)
+    state = protocol.init(policy, problem, key)
+    choice = protocol.select(policy, state, offer, key)
+    arm = jnp.asarray(choice.arm, jnp.int32)
+    feedback = Feedback(features[0], arm, features[0, 0], round, choice.note)
+    updated = protocol.update(policy, state, feedback)
+    traced = observe(traces.names, policy, updated, offer, choice, features[:, 0])
+    warned = protocol.symptoms(policy, state, updated, offer)
+    of_agents = []  # A simulation may never ask for these, so they need not work.
+    with contextlib.suppress(Exception):
+        of_agents.append(policy.bounds(thaw(updated), offer))
+    with contextlib.suppress(Exception):
+        of_agents.append(policy.note_for(thaw(updated), offer, arm))
+    return state, choice, updated, protocol.faults(policy, updated), traced, warned, of_agents

@@ -1,0 +1,37 @@
+import gc
+
+import jax
+from jax.extend.core import Jaxpr
+
+import onlinrel_jax as ol
+from onlinrel_jax.backend import compiling
+from tests.helpers import Always, Gap, simulate
+
+
+def test_old_programs_are_freed_and_the_latest_is_kept(monkeypatch, compilations):
+    monkeypatch.setattr(compiling, "_MOST_SIZE", 0)
+
+    def programs_after(shapes):
+        for arms in shapes:
+            simulate(Always(), ol.LinearBandit(1, arms), 2)
+            simulate(Always(), Gap(), 2)
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    assert programs_after([2, 3]) >= programs_after([4, 5, 6, 7])
+    compilations.clear()
+    simulate(Always(), Gap(), 2)
+    assert not compilations
+
+
+def test_traces_are_dropped_now_and_then(monkeypatch):
+    def jaxprs():
+        gc.collect()
+        return sum(type(x) is Jaxpr for x in gc.get_objects())
+
+    for _ in range(10):
+        simulate(Always(), Gap(), 2)
+    before = jaxprs()
+    monkeypatch.setattr(compiling, "_TRACES_AN_ERA", compiling._traces + 1)
+    assert simulate(Always(), Gap(), 2)["regret"][..., -1].item() > 0
+    assert jaxprs() < before

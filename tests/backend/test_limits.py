@@ -1,0 +1,46 @@
+import sys
+
+import pytest
+
+from onlinrel_jax.backend import limits
+from tests.helpers import run_python
+
+VERSION_2 = {
+    "membership": "0::/job/step",
+    "job/memory.max": "9000",
+    "job/memory.current": "5000",
+    "job/memory.stat": "anon 4000\nactive_file 300\ninactive_file 700",
+    "job/cpu.max": "50000 100000",
+    "job/step/memory.max": "max",
+    "job/step/cpu.max": "max 100000",
+}
+VERSION_1_IN_A_CONTAINER = {
+    "membership": "4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc",
+    "memory/memory.limit_in_bytes": "9000",
+    "memory/memory.usage_in_bytes": "5000",
+    "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 1000",
+    "cpu,cpuacct/cpu.cfs_quota_us": "100000",
+    "cpu,cpuacct/cpu.cfs_period_us": "100000",
+}
+
+
+@pytest.mark.parametrize("files", [VERSION_2, VERSION_1_IN_A_CONTAINER])
+def test_a_control_group_limits_memory_and_cores(files, tmp_path, monkeypatch):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(limits, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    assert (limits.free_memory(), limits.usable_cores()) == (5000, 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
+def test_a_request_past_ulimit_is_refused():
+    script = """
+import jax, psutil, onlinrel_jax as ol
+jax.devices()
+process = psutil.Process()
+process.rlimit(psutil.RLIMIT_AS, [process.memory_info().vms + 10**9] * 2)
+ol.simulate(ol.Uniform(), ol.LinearBandit(), 1000, instances=400_000)
+"""
+    assert "SettingError: 400,000 runs" in run_python("-c", script, check=False).stderr

@@ -1,0 +1,56 @@
+import re
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+import onlinrel_jax as ol
+from onlinrel_jax.backend.program import advance_tile
+from onlinrel_jax.engine.packing import in_groups, pack, precision
+from onlinrel_jax.engine.step import Setup
+from onlinrel_jax.runtime.plan import shapes_of_tile
+from onlinrel_jax.study.catalog import BUILT_IN
+
+
+def setup_of(policies, environment):
+    groups, _ = in_groups([pack(policy, "float32") for policy in policies])
+    return Setup(groups, pack(environment, "float32"))
+
+
+def exported(policies, environment, platform, runs_last=True):
+    with precision("float32"):
+        setup = setup_of(policies, environment)
+        runs = shapes_of_tile(setup, 100, 4)
+        export = jax.export.export(
+            jax.jit(partial(advance_tile, runs_last=runs_last)), platforms=[platform]
+        )
+        return export(setup, runs, np.int32(0), np.ones(3, np.int32)).mlir_module()
+
+
+def test_every_policy_lowers_for_cuda_with_no_call_to_the_host():
+    module = exported([kind() for kind in BUILT_IN[ol.Policy]], ol.LinearBandit(), "cuda")
+    (called,) = set(re.findall(r"custom_call @(\w+)", module))
+    assert "solver_syev" in called
+    assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv)", module)
+
+
+def test_matrix_products_on_a_gpu_are_full_float32():
+    module = exported(ol.figure2_policies().values(), ol.LinearBandit(40), "cuda", runs_last=False)
+    products = re.findall(r"stablehlo\.dot_general.*", module)
+    assert products
+    assert all("[HIGHEST, HIGHEST]" in product for product in products)
+
+
+def test_data_is_an_argument_and_not_a_constant():
+    def program_size(rows):
+        features = np.random.default_rng(0).normal(size=(rows, 2, 2))
+        return len(exported([ol.LinUCB()], ol.ArrayBandit(features, features[..., 0]), "cpu"))
+
+    assert program_size(10**6) == pytest.approx(program_size(1000), rel=0.05)
+
+
+def test_a_tile_does_not_grow_with_the_horizon():
+    policies = [ol.OnLinRel(), ol.LinRel(), ol.LinUCB()]
+    setup = setup_of(policies, ol.LinearBandit())
+    assert shapes_of_tile(setup, 10, 4) == shapes_of_tile(setup, 10**9, 4)
