@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import onlinrel_jax as ol
+from onlinrel_jax.policies.catalog import PARTS, POLICIES
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference
@@ -19,16 +20,21 @@ All names are in `onlinrel_jax`, here `ol`. Its submodules are private, but for 
 `help(ol.NAME)` adds examples, and `onlinrel COMMAND --help` lists a command's flags. This page is
 written from the docstrings by `python docs/write_api.py`."""
 SECTIONS = {
-    "Simulating": "simulate grid Agent Agent.select Agent.update Agent.observe Agent.explain",
+    "Simulating": "simulate grid saved_state SavedState inspect_run inspect_instance",
+    "Stepping by hand": """Agent Agent.select Agent.choose Decision Agent.update Agent.observe
+        Agent.observe_many Agent.explain Agent.probabilities Agent.recommend Agent.should_stop
+        Agent.saved_state Agent.save Agent.load""",
     "Sweeping and tuning": "Study Study.from_file Study.cost Study.run tune",
     "Statistics and files": "band summarize compare report save load",
-    "Figures": "plot_regret plot_sweep plot_heatmap plot_differences figure2_policies plot_figure2",
-    "Policies": """OnLinRel LinRel SupLinRel LinUCB SupLinUCB OFUL GPUCB LinTS LangevinTS Greedy
-        EpsilonGreedy SquareCB Logistic DiscountedLinUCB SlidingWindowLinUCB Uniform PerArm""",
+    "Figures": """plot_regret plot_sweep plot_heatmap plot_differences plot_intervals
+        figure2_policies plot_figure2""",
+    "Policies": " ".join(POLICIES),
+    "Parts of policies": " ".join(PARTS),
     "Environments": """LinearBandit ArrayBandit ClassificationBandit ClassificationBandit.from_file
-        LoggedBandit LoggedBandit.from_file export_log""",
+        LoggedBandit LoggedBandit.from_file export_log Corrupted Tiring""",
     "Theory": "regret_bound plot_bound estimate_c coefficients plot_coefficients",
     "Extending": """Policy IndexPolicy OptimisticPolicy Problem Offer Choice Feedback Bounds
+        Learner Rule IndexRule Belief Metric SumMetric Step
         best_arm Environment Round any_run random.normal random.uniform random.student random.bits
         random.split random.fold_in""",
     "Errors": "OnLinRelError SettingError SimulationError PolicyWarning",

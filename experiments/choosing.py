@@ -6,7 +6,7 @@ python experiments/choosing.py
 import pandas as pd
 
 import onlinrel_jax as ol
-from onlinrel_jax.study.catalog import BUILT_IN
+from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 
 PROBLEMS = {
     "Fresh arms": ol.LinearBandit(),
@@ -18,7 +18,7 @@ PROBLEMS = {
 
 
 def final_regret(environment: ol.LinearBandit) -> pd.Series:
-    kinds = [x for x in BUILT_IN[ol.Policy] if x is not ol.Logistic or environment.link != "linear"]
+    kinds = [x for x in BUILT_IN.values() if x is not ol.Logistic or environment.link != "linear"]
     table = ol.summarize(ol.simulate([kind() for kind in kinds], environment, 5000, instances=256))
     digits = (table["se"] < 1).astype(int)
     cells = zip(table["mean"], table["se"], digits, strict=True)

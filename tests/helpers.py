@@ -10,8 +10,11 @@ import numpy as np
 import xarray as xr
 
 import onlinrel_jax as ol
+from onlinrel_jax.backend.devices import find_workers
 from onlinrel_jax.engine import keys
 from onlinrel_jax.engine.packing import pack, precision
+from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.runtime.simulation import Simulation
 
 ROOT = Path(__file__).parent.parent
 
@@ -81,3 +84,9 @@ class Gap(ol.Environment):
     def draw(self, instance, round, key):
         means = jnp.array([0.0, self.gap])
         return ol.Round(jnp.eye(2), means, means)
+
+
+def setup_of(policies, environment, dtype="float32"):
+    """What the compiled programs are given."""
+    request = Request.checked(policies, environment, 100, dtype=dtype)
+    return Simulation(request, find_workers("cpu")).setup

@@ -17,8 +17,8 @@ import pandas as pd
 import onlinrel_jax as ol
 from onlinrel_jax.backend.program import program_for
 from onlinrel_jax.engine.keys import root_words
-from onlinrel_jax.engine.packing import in_groups, pack
-from onlinrel_jax.engine.step import Setup
+from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.runtime.simulation import Simulation
 
 HORIZON, RUNS, TILE = 5000, 1024, 128
 
@@ -38,7 +38,7 @@ class InTurn(ol.Policy):
 
 def without_host(policy: ol.Policy) -> Callable[[], Any]:
     """The compiled program alone: one call a tile, with nothing recorded or checked on the way."""
-    setup = Setup(in_groups([pack(policy, "float32")])[0], pack(ol.LinearBandit(), "float32"))
+    setup = Simulation(Request.checked(policy, ol.LinearBandit(), HORIZON), jax.devices()).setup
     program, indices = (
         program_for(setup, HORIZON, TILE, True, "cpu"),
         np.arange(TILE, dtype=np.int32),

@@ -9,7 +9,7 @@ import jax
 import pandas as pd
 
 import onlinrel_jax as ol
-from onlinrel_jax.study.catalog import BUILT_IN
+from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
         return ol.simulate(kind(), environment, given.horizon, **options).attrs
 
     rows = []
-    for kind in BUILT_IN[ol.Policy]:
+    for kind in BUILT_IN.values():
         if given.names and kind.__name__ not in given.names:
             continue
         environment = clicks if kind is ol.Logistic else gaussian

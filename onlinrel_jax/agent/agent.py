@@ -1,32 +1,28 @@
 """`Agent`: one policy, stepped by hand."""
 
+import dataclasses
 import itertools
+import json
 import warnings
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
-from onlinrel_jax.agent.steps import Steps
-from onlinrel_jax.core.checks import as_array, as_count, as_mask, check_number
-from onlinrel_jax.core.errors import PolicyWarning, SettingError, SimulationError
-from onlinrel_jax.core.per_arm import PerArm
-from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem
-from onlinrel_jax.core.state import adopted, freeze, thaw
-from onlinrel_jax.engine import protocol
-from onlinrel_jax.engine.packing import dtype_name, pack, precision
+from onlinrel_jax.agent import files, steps
+from onlinrel_jax.agent.memory import Decision, Open
+from onlinrel_jax.agent.stepper import Stepper
+from onlinrel_jax.agent.symptoms import rounds_alike
+from onlinrel_jax.analysis.files import PathLike
+from onlinrel_jax.core.checks import as_array, as_count
+from onlinrel_jax.core.component import describe
+from onlinrel_jax.core.errors import PolicyWarning, SettingError
+from onlinrel_jax.core.history import History
+from onlinrel_jax.core.policy import Bounds, Feedback, Offer, Policy
 from onlinrel_jax.engine.symptoms import earlier_round
-from onlinrel_jax.vetting.fingerprint import Fingerprinter
-from onlinrel_jax.vetting.mistakes import Mistake
-
-_ROUNDS_ALIKE = 5
-_PREPARED = ("_packed", "_steps", "_key", "_fresh")
-_LEARNT = ("_state", "_earlier", "_pending")
 
 
-class Agent:
+class Agent(Stepper):
     """Steps one policy by hand, with NumPy arrays in and out.
 
     With the same features and rewards, it chooses as that seed of `simulate`'s instance 0 does.
@@ -34,7 +30,8 @@ class Agent:
 
     Args:
         policy: any policy.
-        dim, arms: every round's features have shape [arms, dim].
+        dim, arms: a round's features have shape [arms, dim]. The number of arms may change from
+            round to round if they share one model; the policy's formulas still take `arms` for K.
         horizon: the T in the policy's formulas. The agent may play on past it.
         seed: decides the policy's own randomness, such as ties.
         dtype: "float32" or "float64".
@@ -42,8 +39,9 @@ class Agent:
 
     Attributes:
         round: the number of the coming round, from 1.
-        state: the policy's state. One that was saved may be assigned, and then goes on under
-            this agent's settings. An agent can also be pickled or copied whole.
+        policy, state: either may be assigned. The state then goes on under the policy's settings.
+            One from `saved_state` brings its round with it.
+        open_choices: the `Decision`s that await their rewards.
 
     Example:
         >>> import onlinrel_jax as ol
@@ -55,161 +53,167 @@ class Agent:
         [0.  0.8]
     """
 
-    def __init__(
-        self,
-        policy: Policy,
-        dim: int,
-        arms: int,
-        horizon: int,
-        *,
-        seed: int = 0,
-        dtype: Any = "float32",
-        theta_norm: float | None = None,
-    ) -> None:
-        protocol.check_kind("policy", policy, Policy)
-        self.policy, self.dtype = policy, dtype_name(dtype)
-        self.dim, self.arms = as_count("dim", dim), as_count("arms", arms)
-        self.horizon = as_count("horizon", horizon)
-        self._seed = as_count("seed", seed, least=0)
-        if theta_norm is not None:
-            check_number("theta_norm", theta_norm, at_least=0)
-        self._theta_norm = None if theta_norm is None else np.array(theta_norm, self.dtype)
-        self.round = 1
-        self._pending: tuple[Offer, Choice] | None = None
-        self._selects = 0  # In this round.
-        self._rounds_alike = 0  # The latest rounds in which all arms showed the same features.
-        try:
-            self._prepare()
-        except Mistake as mistake:
-            raise mistake.with_traceback(None) from None
-        self._state = self._earlier = self._fresh
-
-    def _prepare(self) -> None:
-        with precision(self.dtype):
-            problem = Problem(self.dim, self.arms, self.horizon, self._theta_norm)
-            self._packed = jax.device_put(
-                Fingerprinter().policy(pack(self.policy, self.dtype), problem)
-            )
-            self._steps = Steps.of(self._packed, problem)
-            self._key, self._fresh = self._steps.start(self._packed, problem, np.int32(self._seed))
-            if self._packed.code:
-                offer = self._offer(np.zeros((self.arms, self.dim)))
-                self._steps.trace_now(self._packed, self._fresh, offer, self._key)
-
-    def __getstate__(self) -> dict[str, Any]:
-        kept = {name: x for name, x in vars(self).items() if name not in _PREPARED}
-        # JAX would unpickle its own 64-bit arrays in 32 bits.
-        return kept | {name: jax.tree.map(_on_host, kept[name]) for name in _LEARNT}
-
-    def __setstate__(self, kept: dict[str, Any]) -> None:
-        vars(self).update(kept)
-        self._prepare()
-
-    @property
-    def state(self) -> Any:
-        return thaw(self._state)
-
-    @state.setter
-    def state(self, saved: Any) -> None:
-        saved = freeze(adopted(saved, thaw(self._fresh)))
-        if _layout(saved) != _layout(self._fresh):
-            raise SettingError(
-                f"state is not one of {self.policy!r} with dim={self.dim}, arms={self.arms} and "
-                f"horizon={self.horizon}"
-            )
-        with precision(self.dtype):
-            self._state = jax.tree.map(lambda x, y: jnp.asarray(x, y.dtype), saved, self._fresh)
-
-    def __repr__(self) -> str:
-        return f"Agent({self.policy!r}, dim={self.dim}, arms={self.arms}, at round {self.round})"
-
     def select(self, features: Any, available: Any = None) -> int:
         """Choose among features [arms, dim]. `available` is a mask [arms].
 
-        Each call draws afresh, and `update` is about the latest.
+        Each call draws afresh for the same round, and `update(reward)` is about the latest.
         """
-        offer = self._offer(features, available)
-        with precision(self.dtype):
-            choice, faults = self._steps.select(
-                self._packed, self._state, offer, self._key, np.int32(self._selects)
-            )
-        self._raise_faults(faults)
-        self._pending, self._selects = (offer, choice), self._selects + 1
-        return int(choice.arm)
+        decision = self._decide(features, available)
+        self._memory.selected = decision.round
+        self._memory.selects += 1
+        return decision.arm
 
-    def update(self, reward: float) -> None:
-        """Learn the reward of the latest `select`."""
-        if self._pending is None:
-            raise SettingError("update needs a select before it; for another's choice, use observe")
-        offer, choice = self._pending
-        self._learn(offer, int(choice.arm), reward, choice.note)
+    def choose(self, features: Any, available: Any = None) -> Decision:
+        """Like `select`, but it uses up a round, and the choice stays open while others are made.
+
+        Pass what it returns to `update`, in any order.
+        """
+        decision = self._decide(features, available)
+        self._end_round()
+        return decision
+
+    def update(self, reward: float, choice: Decision | None = None) -> None:
+        """Learn the reward of a choice from `choose`, or else of the latest `select`."""
+        memory = self._memory
+        if choice is None and memory.selected is None:
+            raise SettingError(
+                "update needs a select before it, or what choose returned; for another's choice, "
+                "use observe"
+            )
+        if choice is not None and choice not in self.open_choices:
+            raise SettingError(
+                f"{choice!r} is not open: it has had its reward, or is another agent's"
+            )
+        round = memory.selected if choice is None else choice[1]
+        self._learn(memory.open[round], reward, ends_round=round == memory.selected)  # type: ignore[index]
+        memory.open.pop(round, None)  # type: ignore[arg-type]
 
     def observe(self, features: Any, arm: int, reward: float) -> None:
         """Learn from a round that the agent did not choose."""
-        offer = self._offer(features)
-        arm = as_count("arm", arm, least=0, most=self.arms - 1)
-        with precision(self.dtype):
-            note = self._steps.note_for(self._packed, self._state, offer, np.int32(arm), self._key)
-        self._learn(offer, arm, reward, note)
+        offer, count = self._offer(features)
+        arm = as_count("arm", arm, least=0, most=count - 1)
+        note = self._steps(steps.note_for, self._memory.state, offer, np.int32(arm))
+        self._learn(Open(Decision(arm, self.round, None), offer, note), reward, ends_round=True)
+
+    def observe_many(self, features: Any, rewards: Any, arms: Any = None) -> None:
+        """Learn from past rounds at once, as if by `observe` for each.
+
+        `features` are the played arms' [rounds, dim], or all arms' [rounds, arms, dim]. `arms`
+        says which were played. It is needed beside all arms' features, and under `PerArm`.
+        """
+        past, memory = History.checked(features, rewards, arms), self._memory
+        first = np.int32(self.round)
+        state, faults = self._steps(steps.teach, memory.state, past, self._problem, first)
+        self._raise_faults(faults)
+        memory.rounds_alike = rounds_alike(self.policy, past.features, memory.rounds_alike)
+        memory.state = state
+        self._end_round(len(past.rewards))
 
     def explain(self, features: Any) -> Bounds:
         """The `estimate` and the `width` of each arm."""
-        with precision(self.dtype):
-            bounds = self._steps.bounds(self._packed, self._state, self._offer(features))
-        return jax.tree.map(np.array, Bounds(*bounds))
+        offer, count = self._offer(features)
+        bounds = self._steps(steps.bounds, self._memory.state, offer)
+        return jax.tree.map(lambda x: np.array(x)[:count], bounds)
 
-    def _offer(self, features: Any, available: Any = None) -> Offer:
-        features = as_array("features", features, arms=self.arms, dim=self.dim)
-        available = np.ones(self.arms, bool) if available is None else available
-        mask = as_mask("available", available, arms=self.arms)
-        return Offer(features.astype(self.dtype), mask, np.int32(self.round))  # type: ignore[arg-type]
+    def probabilities(
+        self, features: Any, available: Any = None, *, samples: int = 10_000
+    ) -> np.ndarray:
+        """The probability that each arm would be chosen. The agent stays as it is.
 
-    def _learn(self, offer: Offer, arm: int, reward: Any, note: Any) -> None:
-        reward = as_array("reward", reward).astype(self.dtype)
-        feedback = Feedback(offer.features[arm], np.int32(arm), reward, offer.round, note)  # type: ignore[arg-type]
-        with precision(self.dtype):
-            state, faults = self._steps.update(self._packed, self._state, feedback)
+        They are exact for a policy that knows them, as EpsilonGreedy does. Otherwise, as for
+        Thompson sampling, they are the shares in that many `samples`, with a standard error of at
+        most 0.5/sqrt(samples).
+        """
+        (offer, count), samples = self._offer(features, available), as_count("samples", samples)
+        state = self._memory.state
+        arms, declared, faults = self._steps(steps.sample_choices, state, offer, samples=samples)
         self._raise_faults(faults)
-        if self.round == earlier_round(self.horizon):
-            self._earlier = state
-        if self.round == self.horizon and self.policy.warnings():
-            with precision(self.dtype):
-                symptoms = self._steps.symptoms(self._packed, self._earlier, state, offer)
-            for message in itertools.compress(self.policy.warnings(), symptoms):
-                warnings.warn(message, PolicyWarning, stacklevel=3)
-        self._watch_for_shared_features(np.asarray(offer.features))
-        self._state, self.round, self._pending, self._selects = state, self.round + 1, None, 0
+        shares = np.bincount(arms, minlength=count) / samples
+        if declared is None:
+            return shares
+        exact = np.asarray(declared, float).mean(0)[:count]
+        # A subclass may have changed the arm, and left its parent's probabilities beside it.
+        spread = 6 * np.sqrt(np.abs(exact * (1 - exact)) / samples) + 6 / samples
+        return exact if (np.abs(shares - exact) <= spread).all() else shares
 
-    def _watch_for_shared_features(self, features: np.ndarray) -> None:
-        alike = self.arms > 1 and features.any() and (features == features[0]).all()
-        self._rounds_alike = self._rounds_alike + 1 if alike else 0
-        if self._rounds_alike == _ROUNDS_ALIKE and _needs_copies(self.policy):
-            warnings.warn(
-                f"all arms have shown the same features for {_ROUNDS_ALIKE} rounds, and one model "
-                "cannot tell them apart: pass ol.PerArm(policy), as simulate does on a table; or, "
-                "if the policy tells arms apart by itself, let its wrap_learner return self",
-                PolicyWarning,
-                stacklevel=4,
+    def recommend(self, features: Any, available: Any = None) -> int:
+        """The arm that the policy names as the best: by default that of the highest estimate."""
+        offer, _ = self._offer(features, available)
+        return int(self._steps(steps.recommend, self._memory.state, offer))
+
+    def should_stop(self, features: Any, available: Any = None) -> bool:
+        """Whether the policy would stop after the latest round, which offered these features."""
+        offer, _ = self._offer(features, available)
+        offer = dataclasses.replace(offer, round=np.int32(max(1, self.round - 1)))  # type: ignore[arg-type]
+        return bool(self._steps(steps.stops, self._memory.state, offer))
+
+    def save(self, path: PathLike) -> None:
+        """Write the settings, the state and the open choices to a file of arrays and text."""
+        files.write(path, self.policy, *self._flattened())
+
+    @classmethod
+    def load(cls, path: PathLike, policy: Policy | type | list[type] | None = None) -> "Agent":
+        """Go on from a file of `save`. Opening it runs no code.
+
+        A built-in policy is rebuilt from the file. For your own, pass its class, or a list of the
+        classes that it is made of. If a setting is a function, pass the policy itself. That may
+        also be one with other settings, which then apply.
+        """
+        facts, arrays = files.read(path)
+        changed = (
+            isinstance(policy, Policy)
+            and json.loads(json.dumps(describe(policy))) != facts["described"]
+        )
+        if not isinstance(policy, Policy):
+            classes = (
+                [] if policy is None else policy if isinstance(policy, list | tuple) else [policy]
             )
+            if not all(isinstance(x, type) for x in classes):
+                raise SettingError(
+                    f"policy must be a policy, a class or a list of classes, not {policy!r}"
+                )
+            policy = files.rebuilt(facts["policy"], arrays, list(classes))
+        agent = cls.__new__(cls)
+        agent.__setstate__({"policy": policy, "facts": facts, "arrays": arrays})
+        if changed:
+            agent.state = agent.saved_state()
+        return agent
 
-    def _raise_faults(self, faults: dict[str, Array]) -> None:
-        for message, flag in faults.items():
-            if flag:
-                name = type(self.policy).__name__
-                raise SimulationError(f"policy {name!r}, round {self.round}: {message}")
+    def _decide(self, features: Any, available: Any) -> Decision:
+        (offer, _), memory = self._offer(features, available), self._memory
+        choice, faults = self._steps(steps.select, memory.state, offer, np.int32(memory.selects))
+        self._raise_faults(faults)
+        chance = None if choice.probability is None else float(choice.probability)
+        decision = Decision(int(choice.arm), self.round, chance)
+        if self.round in memory.open and self.round != memory.selected:
+            raise SettingError(f"round {self.round} has an open choice already: give it its reward")
+        memory.open.pop(memory.selected, None)  # type: ignore[arg-type]
+        memory.open[self.round], memory.selected = Open(decision, offer, choice.note), None
+        memory.state = memory.state if choice.state is None else choice.state
+        return decision
 
+    def _learn(self, chosen: Open, reward: Any, *, ends_round: bool) -> None:
+        (arm, round, _), offer, note = chosen
+        memory, reward = self._memory, as_array("reward", reward).astype(self.dtype)
+        features = np.asarray(offer.features)
+        feedback = Feedback(features[arm], np.int32(arm), reward, offer.round, note)  # type: ignore[arg-type]
+        state, faults = self._steps(steps.update, memory.state, feedback)
+        self._raise_faults(faults)
+        if round == self.horizon and self.policy.warnings():
+            self._warn_of_symptoms(state, offer)
+        shown = features[None, features.any(1) | np.asarray(offer.available)]
+        memory.rounds_alike = rounds_alike(self.policy, shown, memory.rounds_alike)
+        memory.state = state
+        memory.earlier = state if round == earlier_round(self.horizon) else memory.earlier
+        if ends_round:
+            self._end_round()
 
-def _needs_copies(policy: Policy) -> bool:
-    try:
-        return policy.wrap_learner(PerArm) is not policy
-    except SettingError:  # `PerArm` would refuse it, and say what to do.
-        return True
+    def _warn_of_symptoms(self, state: Any, offer: Offer) -> None:
+        symptoms = self._steps(steps.symptoms, self._memory.earlier, state, offer)
+        for message in itertools.compress(self.policy.warnings(), symptoms):
+            warnings.warn(message, PolicyWarning, stacklevel=4)
 
-
-def _layout(state: Any) -> tuple:
-    return jax.tree.structure(state), [np.shape(leaf) for leaf in jax.tree.leaves(state)]
-
-
-def _on_host(leaf: Any) -> Any:
-    is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-    return leaf if is_key else np.asarray(leaf)
+    def _end_round(self, rounds: int = 1) -> None:
+        memory = self._memory
+        memory.open.pop(memory.selected, None)  # type: ignore[arg-type]
+        memory.round, memory.selected, memory.selects = memory.round + rounds, None, 0

@@ -1,9 +1,8 @@
 """The compiled functions behind `Agent`."""
 
-import contextlib
 from collections import OrderedDict
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,37 +11,51 @@ from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.backend.compiling import jitted
 from onlinrel_jax.core import random
-from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Problem
-from onlinrel_jax.core.state import thaw
-from onlinrel_jax.engine import keys, protocol
-from onlinrel_jax.engine.packing import Packed
+from onlinrel_jax.core.history import History, check_can_observe
+from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, best_arm
+from onlinrel_jax.core.state import freeze, thaw
+from onlinrel_jax.engine import keys, probability, protocol
+from onlinrel_jax.engine.packing import Packed, pack, precision, signature
+from onlinrel_jax.vetting.fingerprint import Fingerprinter
+from onlinrel_jax.vetting.mistakes import Mistake
+
+_SAMPLES_AT_ONCE = 250
 
 
-class Steps(NamedTuple):
-    start: Any
-    select: Any
-    update: Any
-    symptoms: Any
-    bounds: Any
-    note_for: Any
+class Steps:
+    """Calls the functions below, each of which takes the policy and the run's key first."""
 
-    @classmethod
-    def of(cls, hashed: Packed, problem: Problem) -> "Steps":
-        functions = _start, _select, _update, _symptoms, _bounds, _note_for
-        return cls(*(jitted(function, (hashed, problem)) for function in functions))
+    def __init__(self, policy: Policy, problem: Problem, seed: int, dtype: str) -> None:
+        self.policy, self._problem, self._dtype = policy, problem, dtype
+        self._compiled: dict[Any, Any] = {}
+        with precision(dtype):
+            self.packed = jax.device_put(self._hashed())
+            start = jitted(_start, (self.packed, problem))
+            self.key, self.fresh = start(self.packed, problem, np.int32(seed))
 
-    def trace_now(self, hashed: Packed, state: Any, offer: Offer, key: PRNGKeyArray) -> None:
-        """While a user's code is still what its hash says. A global may change before first use."""
-        zero = np.int32(0)
-        choice, _ = self.select.eval_shape(hashed, state, offer, key, zero)
-        feedback = Feedback(offer.features[0], zero, offer.features[0, 0], offer.round, choice.note)  # type: ignore[arg-type]
-        self.update.eval_shape(hashed, state, feedback)
-        self.symptoms.eval_shape(hashed, state, state, offer)
-        with contextlib.suppress(Exception):  # Not every policy can explain, or observe.
-            self.bounds.eval_shape(hashed, state, offer)
-        with contextlib.suppress(Exception):
-            self.note_for.eval_shape(hashed, state, offer, zero, key)
+    def __call__(self, function: Callable[..., Any], *arguments: Any, **static: Any) -> Any:
+        with precision(self._dtype):
+            compiled, packed = self._traced(function, arguments, static)
+            return compiled(packed, self.key, *arguments)
+
+    def shapes(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        with precision(self._dtype):
+            compiled, packed = self._traced(function, arguments, {})
+            return compiled.eval_shape(packed, self.key, *arguments)
+
+    def _traced(self, function: Callable[..., Any], arguments: tuple, static: dict) -> Any:
+        """Users' code is hashed afresh for each new trace, since a global may have changed."""
+        known_as = function, signature(arguments), *static.items()
+        if known_as not in self._compiled:
+            packed = jax.device_put(self._hashed()) if self.packed.code else self.packed
+            self._compiled[known_as] = jitted(function, (packed, arguments), **static), packed
+        return self._compiled[known_as]
+
+    def _hashed(self) -> Packed:
+        try:
+            return Fingerprinter().policy(pack(self.policy, self._dtype), self._problem)
+        except Mistake as mistake:
+            raise mistake.with_traceback(None) from None
 
 
 def _start(packed: Packed, problem: Problem, seed: Array) -> tuple[PRNGKeyArray, Any]:
@@ -50,38 +63,82 @@ def _start(packed: Packed, problem: Problem, seed: Array) -> tuple[PRNGKeyArray,
     return run_key, protocol.init(packed.unpack(), problem, keys.round_keys(run_key, 0)[1])
 
 
-def _select(
-    packed: Packed, state: Any, offer: Offer, run_key: PRNGKeyArray, earlier_selects: Array
+def begin(packed: Packed, run_key: PRNGKeyArray, problem: Problem) -> Any:
+    return protocol.init(packed.unpack(), problem, run_key)
+
+
+def select(
+    packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer, earlier_selects: Array
 ) -> tuple[Choice, dict]:
     _, key = keys.round_keys(run_key, offer.round)
     # Counted down from the top, since the policy's own splits of the key count up from 0.
     key = jnp.where(earlier_selects == 0, key, random.fold_in(key, ~jnp.uint32(earlier_selects)))
-    choice = protocol.select(packed.unpack(), state, offer, key)
+    choice = probability.select(packed, state, offer, key)
     return choice, protocol.choice_faults(choice, offer, packed)
 
 
-def _update(packed: Packed, state: Any, feedback: Feedback) -> tuple[Any, dict]:
+def update(
+    packed: Packed, run_key: PRNGKeyArray, state: Any, feedback: Feedback
+) -> tuple[Any, dict]:
+    return _with_faults(packed, state, protocol.update(packed.unpack(), state, feedback))
+
+
+def teach(
+    packed: Packed, run_key: PRNGKeyArray, state: Any, past: History, problem: Problem, first: Array
+) -> tuple[Any, dict]:
+    taught = past.taught(packed.unpack(), thaw(state), problem, run_key, first)
+    return _with_faults(packed, state, freeze(taught))
+
+
+def adopt(packed: Packed, run_key: PRNGKeyArray, fresh: Any, saved: Any) -> tuple[Any, dict]:
     policy = packed.unpack()
-    updated = protocol.update(policy, state, feedback)
-    faults = OrderedDict(protocol.faults(policy, updated))
-    return updated, faults | protocol.state_faults(state, updated, packed)
+    demand = f"{type(policy).__name__}.adopt must return a state"
+    adopted = protocol.alike(freeze(policy.adopt(thaw(saved), thaw(fresh))), fresh, demand)
+    return _with_faults(packed, saved, adopted)
 
 
-def _symptoms(packed: Packed, earlier: Any, state: Any, offer: Offer) -> list[Any]:
+def _with_faults(packed: Packed, before: Any, state: Any) -> tuple[Any, dict]:
+    faults = OrderedDict(protocol.faults(packed.unpack(), state))
+    return state, faults | protocol.state_faults(before, state, packed)
+
+
+def symptoms(
+    packed: Packed, run_key: PRNGKeyArray, earlier: Any, state: Any, offer: Offer
+) -> list[Any]:
     return protocol.symptoms(packed.unpack(), earlier, state, offer)
 
 
-def _bounds(packed: Packed, state: Any, offer: Offer) -> Bounds:
-    return packed.unpack().bounds(thaw(state), offer)
+def bounds(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Bounds:
+    return Bounds(*packed.unpack().bounds(thaw(state), offer))
 
 
-def _note_for(packed: Packed, state: Any, offer: Offer, arm: Array, key: PRNGKeyArray) -> Any:
+def note_for(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer, arm: Array) -> Any:
     policy = packed.unpack()
-    note = policy.note_for(thaw(state), offer, arm)
-    own_choice = jax.eval_shape(partial(protocol.select, policy), state, offer, key)
-    if note is None and own_choice.note is not None:
-        raise SettingError(
-            f"{type(policy).__name__} cannot observe a round that it did not choose: "
-            "its update needs a note, and it has no note_for"
-        )
-    return note
+    check_can_observe(policy, thaw(state), offer, run_key)
+    return policy.note_for(thaw(state), offer, arm)
+
+
+def recommend(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Array:
+    policy = packed.unpack()
+    if (own := policy.recommend(thaw(state), offer)) is not None:
+        return own
+    estimate, _ = policy.bounds(thaw(state), offer)
+    return best_arm(estimate, offer.available, keys.metrics_key(run_key, offer.round)).arm
+
+
+def stops(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Array:
+    return protocol.stops(packed.unpack(), state, offer)
+
+
+def sample_choices(
+    packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer, *, samples: int
+) -> tuple[Array, Array | None, dict]:
+    """The arms of many independent choices, the probabilities that each declares, and faults."""
+
+    def one(key: PRNGKeyArray) -> tuple[Array, Array | None, dict]:
+        choice = protocol.select(packed.unpack(), state, offer, key)
+        return choice.arm, choice.probabilities, protocol.choice_faults(choice, offer, packed)
+
+    own_keys = jax.random.split(keys.metrics_key(run_key, offer.round), samples)
+    arms, declared, faults = jax.lax.map(one, own_keys, batch_size=_SAMPLES_AT_ONCE)
+    return arms, declared, jax.tree.map(jnp.any, faults)

@@ -10,12 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.log_error import LOG_COORDINATES
-from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, LOG_ERROR
+from onlinrel_jax.core.result import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,12 +40,16 @@ def save(result: xr.Dataset, path: PathLike) -> None:
     """Write a result as netCDF-4. If writing fails, a file already at `path` stays as it was."""
     if not (isinstance(result, xr.Dataset) and "format_version" in result.attrs):
         raise SettingError("result must be a Dataset from simulate, with its attributes")
+    write_netcdf(result, path)
+
+
+def write_netcdf(dataset: xr.Dataset, path: PathLike) -> None:
     # The file is made in memory, because HDF5 crashes the process after a write that fails.
     # With a lock, xarray would ask a connected Dask scheduler for one on that memory, and fail.
     content = io.BytesIO()
     with xr.backends.H5NetCDFStore.open(content, mode="w", lock=False) as store:
         # A loaded result remembers its file's layout, which may not suit a selection from it.
-        result.drop_encoding().dump_to_store(store)
+        dataset.drop_encoding().dump_to_store(store)
     with replacing(path) as scratch:
         scratch.write_bytes(content.getbuffer())
 
@@ -73,16 +75,20 @@ def _is_within(path: Path, result: xr.Dataset) -> bool:
     return all(x.variable.equals(shared[name].variable) for name, x in earlier.items())
 
 
-def load(path: PathLike) -> xr.Dataset:
-    """Read a result into memory. The file holds only arrays and text, so this runs no code."""
+def read_netcdf(path: PathLike, what: str) -> xr.Dataset:
     if not Path(path).expanduser().is_file():
         raise FileNotFoundError(f"there is no file {path}")
     try:
         # Given a path, HDF5 would lock the file, and fail if another process had.
         with Path(path).expanduser().open("rb") as file:
-            result = xr.load_dataset(file, engine="h5netcdf")
+            return xr.load_dataset(file, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise SettingError(f"{path} is damaged, or is not a result file: {error}") from error
+        raise SettingError(f"{path} is damaged, or is not {what}: {error}") from error
+
+
+def load(path: PathLike) -> xr.Dataset:
+    """Read a result into memory. The file holds only arrays and text, so this runs no code."""
+    result = read_netcdf(path, "a result file")
     version = result.attrs.get("format_version")
     if version is None:
         raise SettingError(f"{path} is not a result file: it has no format_version")
@@ -91,19 +97,6 @@ def load(path: PathLike) -> xr.Dataset:
             f"{path} has result format {version}, and this version of onlinrel-jax reads only "
             f"format {FORMAT_VERSION}: upgrade onlinrel-jax"
         )
-    return _with_log_coordinates(result)
-
-
-def _with_log_coordinates(result: xr.Dataset) -> xr.Dataset:
-    """A replay that was saved without them gets NaN, since xarray joins only like with like."""
-    if LOG_ERROR not in result or "reward" not in result:
-        return result
-    for name, own_dims in LOG_COORDINATES.items():
-        if name not in result.coords:
-            sizes = {
-                k: n for k, n in result["reward"].sizes.items() if k in own_dims or k not in DIMS
-            }
-            result.coords[name] = list(sizes), np.full(list(sizes.values()), np.nan)
     return result
 
 

@@ -23,9 +23,10 @@ from onlinrel_jax.analysis.plots.sweeps import (
     swept_dims,
 )
 from onlinrel_jax.analysis.statistics.bands import band
-from onlinrel_jax.analysis.statistics.runs import main_metric
+from onlinrel_jax.analysis.statistics.runs import main_metric, metrics_in
 from onlinrel_jax.analysis.statistics.tables import compare
 from onlinrel_jax.analysis.table_files import FORMATS, save_table
+from onlinrel_jax.core.result import is_censored
 
 _MOST_POLICIES_IN_ALL_PAIRS = 5
 _MANIFEST = ".report.json"
@@ -48,31 +49,23 @@ def report(
     Args:
         folder: where to write.
         result: by default, the folder's result.nc.
-        level, kind, metric: as in `band`. The metric is by default regret, or for a log reward.
+        level, kind, metric: as in `band`. The metric is by default regret, or for a log reward,
+            and then each of `simulate`'s `metrics` gets files too, as switches.summary.csv.
         baseline: the policy that the others are compared with. By default all pairs are
             compared, or, among more than five policies, each with the first.
         heatmap: the two swept settings of the heat map. By default, the first two.
     """
-    from matplotlib.figure import Figure  # Here, because importing it takes half a second.
-
     result = load(Path(folder) / "result.nc") if result is None else result
-    metric = metric or main_metric(result)
-    shown: dict[str, Any] = {"level": level, "kind": kind, "metric": metric}
-    bands = band(result, **shown)
-    labels = bands["policy"].values.tolist()
-    if baseline is None and len(labels) > _MOST_POLICIES_IN_ALL_PAIRS:
-        baseline = labels[0]
-    paired: dict[str, Any] = {"level": level, "metric": metric, "baseline": baseline}
-
-    tables = {"summary": summary_table(result, **shown)}
-    drawings: dict[str, Callable[[], Figure]] = {metric: partial(regret_figure, bands, Figure)}
-    for axis in swept_dims(result) + policy_axes(result):
-        drawings[f"sweep-{axis}"] = partial(plot_sweep, result, axis, figure=Figure, **shown)
-    if pair := heatmap or _first_pair(result, tables["summary"]):
-        drawings["heatmap"] = partial(plot_heatmap, result, *pair, metric=metric, figure=Figure)
-    if len(labels) > 1:
-        tables["differences"] = compare(result, **paired)
-        drawings["differences"] = partial(plot_differences, result, figure=Figure, **paired)
+    options: dict[str, Any] = {
+        "level": level,
+        "kind": kind,
+        "baseline": baseline,
+        "heatmap": heatmap,
+    }
+    tables, drawings = _contents(result, metric or main_metric(result), "", **options)
+    for name in [] if metric else _asked_for(result):
+        more_tables, more_drawings = _contents(result, name, f"{name}.", **options)
+        tables, drawings = tables | more_tables, drawings | more_drawings
 
     figures = {}
     for name, draw in drawings.items():
@@ -89,6 +82,45 @@ def report(
         written += save_figure(figure, folder / name)
     _remove_stale(folder, [path.name for path in written])
     return written
+
+
+def _asked_for(result: xr.Dataset) -> list[str]:
+    return [x for x in json.loads(result.attrs.get("metrics", "{}")) if x in metrics_in(result)]
+
+
+def _contents(
+    result: xr.Dataset,
+    metric: str,
+    prefix: str,
+    *,
+    level: float,
+    kind: str,
+    baseline: str | None,
+    heatmap: tuple[str, str] | None,
+) -> tuple[dict[str, Any], dict[str, Callable[[], Any]]]:
+    """One metric's tables, and what draws its figures, by the names of their files."""
+    from matplotlib.figure import Figure  # Here, because importing it takes half a second.
+
+    shown: dict[str, Any] = {"level": level, "kind": kind, "metric": metric}
+    bands = band(result, **shown)
+    labels = bands["policy"].values.tolist()
+    if baseline is None and len(labels) > _MOST_POLICIES_IN_ALL_PAIRS:
+        baseline = labels[0]
+    paired: dict[str, Any] = {"level": level, "metric": metric, "baseline": baseline}
+
+    tables, drawings = {"summary": summary_table(result, **shown)}, {}
+    if not is_censored(metric):  # It has no mean until the last run stops.
+        drawings["curve" if prefix else metric] = partial(regret_figure, bands, Figure)
+    for axis in swept_dims(result) + policy_axes(result):
+        drawings[f"sweep-{axis}"] = partial(plot_sweep, result, axis, figure=Figure, **shown)
+    if pair := heatmap or _first_pair(result, tables["summary"]):
+        drawings["heatmap"] = partial(plot_heatmap, result, *pair, metric=metric, figure=Figure)
+    if len(labels) > 1:
+        tables["differences"] = compare(result, **paired)
+        drawings["differences"] = partial(plot_differences, result, figure=Figure, **paired)
+    if "censored" in tables["summary"] and tables["summary"]["censored"].any():
+        drawings = {}  # They would leave out the policies that are slowest to stop.
+    return {prefix + k: x for k, x in tables.items()}, {prefix + k: x for k, x in drawings.items()}
 
 
 def _first_pair(result: xr.Dataset, table: Any) -> tuple[str, str] | None:

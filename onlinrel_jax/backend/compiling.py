@@ -17,9 +17,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import JaxprEqn
 
 from onlinrel_jax.backend import callbacks, lapack
-from onlinrel_jax.engine.jaxprs import rewritten
+from onlinrel_jax.core.batching import ONCE
+from onlinrel_jax.engine.jaxprs import Substitute, rewritten
 from onlinrel_jax.engine.packing import Packed, signature
 
 _context = jax.make_user_context("")
@@ -79,10 +82,10 @@ def jitted(
 
 
 def _jit(function: Callable[..., Any], code: str, in_tiles: bool, static: dict[str, Any]) -> Any:
-    substitutes = [callbacks.in_words] if code else []
+    substitutes: list[Substitute] = [_barrier, callbacks.in_words]
     if in_tiles and lapack.CAN_DEADLOCK:
         substitutes.append(lapack.one_matrix_at_a_time)
-    body = rewritten(function, *substitutes) if substitutes else function
+    body = rewritten(function, *substitutes)
 
     context = traced_as(code)
 
@@ -92,3 +95,14 @@ def _jit(function: Callable[..., Any], code: str, in_tiles: bool, static: dict[s
 
     traced.__name__ = function.__name__  # For profiles and JAX's logs.
     return jax.jit(traced, compiler_options=_CPU_OPTIONS if in_tiles else None)
+
+
+def _barrier(equation: JaxprEqn) -> JaxprEqn | None:
+    """What `computed_once` means to XLA.
+
+    Without it, XLA repeats a random draw in every kernel that reads it, and for every policy. It
+    also turns the division by a norm into an rsqrt, which costs a seventh of a CPU's round.
+    """
+    if (equation.primitive.name, equation.params.get("name")) != ("name", ONCE):
+        return None
+    return equation.replace(primitive=lax.optimization_barrier_p, params={})

@@ -21,7 +21,7 @@ from onlinrel_jax.engine.jaxprs import equations
 _ELEMENTWISE = frozenset(
     """abs add and ceil clamp convert_element_type copy cos div eq erf
     erf_inv exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min mul
-    ne neg not optimization_barrier or pow rem round rsqrt select_n shift_left
+    name ne neg not optimization_barrier or pow rem round rsqrt select_n shift_left
     shift_right_arithmetic shift_right_logical sign sin sqrt square stop_gradient sub tanh
     xor""".split()  # noqa: SIM905
 )
@@ -192,7 +192,7 @@ _OF_JIT = """jaxpr name inline keep_unused donated_invars ctx_mesh compiler_opti
 
 # Each operation's rule, and the parameters that it reads or that layout cannot affect.
 _RULES: dict[str, tuple[Callable[..., Any], str]] = {
-    **dict.fromkeys(_ELEMENTWISE, (_bind, "accuracy new_dtype rounding_method weak_type y")),
+    **dict.fromkeys(_ELEMENTWISE, (_bind, "accuracy name new_dtype rounding_method weak_type y")),
     **dict.fromkeys([*_REDUCTIONS, "argmax", "argmin"], (_reduce, "axes index_dtype")),
     "bitcast_convert_type": (_bitcast, "new_dtype"),
     "broadcast_in_dim": (_broadcast, "shape broadcast_dimensions"),

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, ArrayLike, Bool, PyTree
 
 
@@ -22,6 +23,14 @@ def any_run(flag: Bool[Array, ""]) -> Bool[Array, ""]:
 @any_run.def_vmap
 def _any_run_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
     return any_run(flags.any()), False
+
+
+ONCE = "computed once"
+
+
+def computed_once(x: Array) -> Array:
+    """`x`, with a hint to the back end: keep it, rather than repeat its work at each use."""
+    return checkpoint_name(x, ONCE)
 
 
 def repeat(count: int, step: Callable[[Array, Any], Any], carry: PyTree) -> Any:

@@ -122,3 +122,10 @@ def as_mask(name: str, value: Any, **axes: int | None) -> np.ndarray:
     if not array.any(axis=-1).all():
         raise SettingError(f"{name} must leave at least one arm in every round")
     return array.astype(bool)
+
+
+def check_kind(name: str, value: Any, kind: type) -> None:
+    if isinstance(value, type) and issubclass(value, kind):
+        raise SettingError(f"{name} is a class: write {value.__name__}(), with the brackets")
+    if not isinstance(value, kind):
+        raise SettingError(f"{name} must be an ol.{kind.__name__}, not {type(value).__name__}")

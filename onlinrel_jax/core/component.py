@@ -45,6 +45,10 @@ class Component(eqx.Module):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("onlinrel_jax.")
+
+
 def _is_off(name: str, value: Any, default: Any) -> bool:
     if isinstance(value, np.ndarray | jax.Array):
         return value.size == 0

@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.component import Component
+from onlinrel_jax.core.policy import Choice
 
 
 class Round(eqx.Module):
@@ -32,8 +33,8 @@ class Log(NamedTuple):
 class Environment(Component):
     """A source of rounds, written for one run.
 
-    It never sees a choice, so one draw serves every policy and comparisons are paired. The shape
-    of the features that it draws tells the engine the number of arms and the dimension.
+    It draws a round for all arms before any is chosen, so every policy meets the same noise, and
+    comparisons are paired. The shape of the features gives the number of arms and the dimension.
 
     Args:
         delay: the further rounds that are played before a reward is known.
@@ -58,6 +59,17 @@ class Environment(Component):
     @abc.abstractmethod
     def draw(self, instance: Any, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
         """Draw a round. Rounds count from 1, and each has its own key."""
+
+    def react(self, instance: Any, drawn: Round, choice: Choice) -> Any:
+        """The instance for the next round. If this is defined, each policy has its own."""
+        return instance
+
+    def reacts(self) -> bool:
+        return type(self).react is not Environment.react
+
+    def true_theta(self, instance: Any, round: Int[Array, ""]) -> Float[Array, " dim"] | None:
+        """θ in that round, for `inspect_run`. None where there is no θ."""
+        return None
 
     def theta_norm(self, instance: Any) -> ArrayLike | None:
         """‖θ‖, for policies that ask an oracle for it. None where there is no θ."""

@@ -4,12 +4,12 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.environment import Log
-from onlinrel_jax.core.result import DIMS, RUN_DIMS
+from onlinrel_jax.core.result import RUN_DIMS
 
-# These are coordinates, which follow selections and joins, and which arithmetic leaves alone.
+# These follow selections and joins. "log_unit" is 1, until arithmetic changes them all.
 RUN_SUMS = ("log_reward", "log_squared_reward")
 LOG_FACTS = ("log_rounds", "log_variance", "log_unseen_variance")
-LOG_COORDINATES = dict.fromkeys(RUN_SUMS, DIMS) | dict.fromkeys(LOG_FACTS, ("policy",))
+LOG_VARIABLES = (*RUN_SUMS, *LOG_FACTS, "log_unit")
 
 
 def facts_of(log: Log) -> tuple[float, float, float]:
@@ -30,7 +30,7 @@ def log_error(
     log_variance: xr.DataArray,
     unseen_variance: xr.DataArray,
 ) -> xr.DataArray:
-    """Of the cumulative reward, from the `LOG_COORDINATES`.
+    """Of the cumulative reward, from the `RUN_SUMS` and the `LOG_FACTS`.
 
     A log holds about `log_rounds` independent rounds of any one policy. However many seeds replay
     it, a mean reward is therefore uncertain by the reward's standard deviation over their root.

@@ -14,6 +14,7 @@ from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
     Feedback,
+    Learner,
     Offer,
     Policy,
     Problem,
@@ -21,11 +22,12 @@ from onlinrel_jax.core.policy import (
     Trace,
     best_arm,
 )
-from onlinrel_jax.core.state import freeze, thaw
+from onlinrel_jax.core.state import freeze, is_key, thaw
+from onlinrel_jax.core.wrapper import Wrapper, as_policy
 
 
-class PerArm(Policy):
-    """Gives a policy's learner one copy for each arm, at K times the cost of one.
+class PerArm(Wrapper):
+    """Gives a learner, or a policy's, one copy for each arm, at K times the cost of one.
 
     Each copy sees only its own arm, and learns only when that is played. It is still told the
     true K and the true round. `simulate` applies this by itself to tables and logs.
@@ -38,45 +40,18 @@ class PerArm(Policy):
         [0.5 0. ]
     """
 
-    policy: Policy
+    policy: Learner
 
     def __check_init__(self) -> None:
-        if not isinstance(self.policy, Policy):
+        if not isinstance(self.policy, Learner):
             raise SettingError(f"policy must be an ol.Policy, such as LinUCB(), not {self.policy}")
 
     @property
-    def _wrapped(self) -> Policy:
+    def inner(self) -> Learner:
         return self.policy.wrap_learner(Copies)
 
     def wrap_learner(self, wrapper: Any) -> Policy:
         return self
-
-    def has_bounds(self) -> bool:
-        return self.policy.has_bounds()
-
-    def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
-        return self._wrapped.init(problem, key)
-
-    def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
-        return self._wrapped.select(state, offer, key)
-
-    def update(self, state: Any, feedback: Feedback) -> Any:
-        return self._wrapped.update(state, feedback)
-
-    def bounds(self, state: Any, offer: Offer) -> Bounds:
-        return self._wrapped.bounds(state, offer)
-
-    def note_for(self, state: Any, offer: Offer, arm: Int[Array, ""]) -> Any:
-        return self._wrapped.note_for(state, offer, arm)
-
-    def faults(self, state: Any) -> dict[str, Bool[Array, ""]]:
-        return self._wrapped.faults(state)
-
-    def traces(self) -> dict[str, Trace]:
-        return self._wrapped.traces()
-
-    def warnings(self) -> dict[str, Symptom]:
-        return self._wrapped.warnings()
 
 
 class CopiesState(NamedTuple):
@@ -87,9 +62,12 @@ class CopiesState(NamedTuple):
 class Copies(Policy):
     """A learner, once for each arm."""
 
-    learner: Policy
+    learner: Learner
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> CopiesState:
+        if isinstance(self.learner, Policy):
+            cure = "Make it a rule or a wrapper, such as ol.UntilCertain, which see all arms"
+            check_not_overridden(self.learner, Policy, ["recommend", "should_stop"], cure)
         keys = random.split(key, problem.arms)
         models = jax.vmap(lambda own: freeze(self.learner.init(problem, own)))(keys)
         return CopiesState(models, self.learner.faults(of_arm(models, 0)))
@@ -98,27 +76,43 @@ class Copies(Policy):
         each = _for_each_arm(self.learner.bounds, offer, state.models)
         return Bounds(*(x[:, 0] for x in each))
 
+    def has_bounds(self) -> bool:
+        return self.learner.has_bounds()
+
+    def sample(self, state: CopiesState, offer: Offer, key: PRNGKeyArray) -> Array:
+        def sample(model: Any, own_key: PRNGKeyArray, alone: Offer) -> Array:
+            return self.learner.sample(model, alone, own_key)[0]
+
+        return _for_each_arm(sample, offer, state.models, random.split(key, len(offer.available)))
+
+    def adopt(self, saved: CopiesState, fresh: CopiesState) -> CopiesState:
+        each = jax.vmap(lambda *own: freeze(self.learner.adopt(*thaw(own))))
+        stacks = freeze((saved.models, fresh.models))
+        return fresh._replace(models=each(*stacks)) if jax.tree.leaves(stacks) else fresh
+
     def select(self, state: CopiesState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        if (rule := self.learner.rule()) is not None:
+        policy = as_policy(self.learner)
+        if (rule := policy.rule()) is not None:
             cure = "Override rule, which chooses from the bounds of all arms"
-            check_not_overridden(self.learner, _owner_of(self.learner, "rule"), ["select"], cure)
+            check_not_overridden(policy, _owner_of(policy, "rule"), ["select"], cure)
             return rule(self.bounds(state, offer), offer, key)
         models_key, tie_key = random.split(key)
 
-        def bid(model: Any, own_key: PRNGKeyArray, alone: Offer) -> tuple[Array, Any]:
-            choice = self.learner.select(model, alone, own_key)
+        def bid(model: Any, own_key: PRNGKeyArray, alone: Offer) -> tuple[Array, Any, Any]:
+            choice = policy.select(model, alone, own_key)
             if choice.score is None:
                 raise SettingError(
                     f"{type(self.learner).__name__} cannot be given one model for each arm: make "
                     "it an IndexPolicy; or, if it tells arms apart by itself, let its "
                     "wrap_learner return self"
                 )
-            return choice.score, choice.note
+            return choice.score, choice.note, freeze(choice.state)
 
         keys = random.split(models_key, len(offer.available))
-        scores, notes = _for_each_arm(bid, offer, state.models, keys)
+        scores, notes, models = _for_each_arm(bid, offer, state.models, keys)
         best = best_arm(scores, offer.available, tie_key)
-        return Choice(best.arm, note=of_arm(notes, best.arm), saw_nan=best.saw_nan)
+        chosen = None if models is None else state._replace(models=models)
+        return Choice(best.arm, note=of_arm(notes, best.arm), saw_nan=best.saw_nan, state=chosen)
 
     def note_for(self, state: CopiesState, offer: Offer, arm: Int[Array, ""]) -> Any:
         alone = _alone(take(offer.features, arm), offer)
@@ -185,7 +179,6 @@ def _for_each_arm(function: Any, offer: Offer, *stacks: Any) -> Any:
 
 def of_arm(stacks: Any, arm: Any) -> Any:
     def one(stack: Array) -> Array:
-        is_key = jnp.issubdtype(stack.dtype, jax.dtypes.prng_key)
-        return stack[arm] if is_key else take(stack, arm).astype(stack.dtype)
+        return stack[arm] if is_key(stack) else take(stack, arm).astype(stack.dtype)
 
     return thaw(jax.tree.map(one, freeze(stacks)))

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -42,6 +43,7 @@ class Choice(eqx.Module):
 
     `saw_nan` stops the simulation with an error: an argmax would hide the NaN. `score` is the
     number by which the arm won, where there is one; `PerArm` compares its copies by it.
+    `probabilities` are those of all arms. `state`, if given, takes the place of the policy's.
     """
 
     arm: Int[Array, ""]
@@ -49,6 +51,8 @@ class Choice(eqx.Module):
     note: Any = None
     saw_nan: ArrayLike = False
     score: Float[Array, ""] | None = None
+    probabilities: Float[Array, " arms"] | None = None
+    state: Any = None
 
 
 class Feedback(eqx.Module):
@@ -69,38 +73,41 @@ class Bounds(NamedTuple):
 
 
 Trace = Callable[[Any, Offer, Choice], ArrayLike]
-Rule = Callable[[Bounds, Offer, PRNGKeyArray], Choice]
+Chooser = Callable[[Bounds, Offer, PRNGKeyArray], Choice]
 Symptom = Callable[[Any, Any, Offer], ArrayLike]
 
 
-class Policy(Component):
-    """Settings live in the fields; what is learnt lives in `state`, a pytree of fixed shape."""
+class Learner(Component):
+    """What is learnt from rewards, apart from how arms are chosen. `Composed` adds a rule.
+
+    Settings live in the fields; what is learnt lives in `state`, a pytree of fixed shape.
+    """
 
     @abc.abstractmethod
     def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
         """The state before round 1."""
 
     @abc.abstractmethod
-    def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
-        """Choose an available arm."""
-
-    @abc.abstractmethod
     def update(self, state: Any, feedback: Feedback) -> Any:
         """The state after one reward."""
 
     def bounds(self, state: Any, offer: Offer) -> Bounds:
-        """What the policy believes of each arm. Optional: `Agent.explain` reads it."""
+        """What it believes of each arm. Rules and `Agent.explain` read it."""
         raise SettingError(f"{type(self).__name__} has no estimates and widths to explain")
 
     def has_bounds(self) -> bool:
-        return type(self).bounds is not Policy.bounds
+        return type(self).bounds is not Learner.bounds
 
-    def rule(self) -> Rule | None:
-        """How it chooses from the bounds of all arms together, if not by a score for each."""
-        return None
+    def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
+        """A draw of the arms' means from its posterior, for a rule that samples."""
+        raise SettingError(f"{type(self).__name__} has no posterior to sample from")
 
-    def wrap_learner(self, wrapper: Callable[["Policy"], "Policy"]) -> "Policy":
-        """This policy with `PerArm`'s wrapper around what learns; `self`, if it needs none."""
+    def adopt(self, saved: Any, fresh: Any) -> Any:
+        """A state that was learnt under other settings, under those with which `fresh` began."""
+        return saved
+
+    def wrap_learner(self, wrapper: Callable[[Any], "Policy"]) -> Any:
+        """This with `PerArm`'s wrapper around what learns; `self`, if it needs none."""
         return wrapper(self)
 
     def note_for(self, state: Any, offer: Offer, arm: Int[Array, ""]) -> Any:
@@ -123,6 +130,35 @@ class Policy(Component):
         return {}
 
 
+class Policy(Learner):
+    """A learner that also chooses.
+
+    Settings live in the fields; what is learnt lives in `state`, a pytree of fixed shape.
+    """
+
+    @abc.abstractmethod
+    def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
+        """Choose an available arm."""
+
+    def rule(self) -> Chooser | None:
+        """How it chooses from the bounds of all arms together, if not by a score for each."""
+        return None
+
+    def recommend(self, state: Any, offer: Offer) -> Int[Array, ""] | None:
+        """The arm that it names as the best.
+
+        None leaves it to the highest estimate, or without `bounds` to the arm last played.
+        """
+        return None
+
+    def should_stop(self, state: Any, offer: Offer) -> Bool[Array, ""]:
+        """Whether the run ends here. Asked after each round's update, with that round's offer."""
+        return jnp.bool(False)
+
+    def can_stop(self) -> bool:
+        return type(self).should_stop is not Policy.should_stop
+
+
 class IndexPolicy(Policy):
     """Plays the available arm with the highest score. Ties break at random."""
 
@@ -131,16 +167,7 @@ class IndexPolicy(Policy):
         """A score for each arm."""
 
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
-        score_key, tie_key = random.split(key)
-        scores = self.scores(state, offer, score_key)
-        if jnp.shape(scores) != offer.available.shape:
-            raise SettingError(
-                f"{type(self).__name__}.scores must return shape {list(offer.available.shape)}, "
-                f"one score an arm, not {list(jnp.shape(scores))}"
-            )
-        best = best_arm(scores, offer.available, tie_key)
-        # The scores may be random, so the share of a tie need not be the arm's probability.
-        return Choice(best.arm, saw_nan=best.saw_nan, score=best.score)
+        return highest_score(type(self).__name__, partial(self.scores, state, offer), offer, key)
 
 
 class OptimisticPolicy(IndexPolicy):
@@ -153,6 +180,21 @@ class OptimisticPolicy(IndexPolicy):
     def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         estimate, width = self.bounds(state, offer)
         return estimate + width
+
+
+def highest_score(
+    owner: str, scores_from: Callable[[PRNGKeyArray], Array], offer: Offer, key: PRNGKeyArray
+) -> Choice:
+    score_key, tie_key = random.split(key)
+    scores = scores_from(score_key)
+    if jnp.shape(scores) != offer.available.shape:
+        raise SettingError(
+            f"{owner}.scores must return shape {list(offer.available.shape)}, "
+            f"one score an arm, not {list(jnp.shape(scores))}"
+        )
+    best = best_arm(scores, offer.available, tie_key)
+    # The scores may be random, so the share of a tie need not be the arm's probability.
+    return Choice(best.arm, saw_nan=best.saw_nan, score=best.score)
 
 
 def best_arm(

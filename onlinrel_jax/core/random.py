@@ -14,6 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
+from onlinrel_jax.core.batching import computed_once
+
 Shape = tuple[int, ...]
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -37,8 +39,7 @@ def threefry(key: PRNGKeyArray, high: ArrayLike, low: ArrayLike) -> UInt32[Array
 
 
 def _computed_once(x: Array) -> Array:
-    # Without the barrier, XLA repeats the generator inside every kernel that reads a draw.
-    return lax.optimization_barrier(x)
+    return computed_once(x)
 
 
 @jax.jit

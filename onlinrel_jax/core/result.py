@@ -18,6 +18,18 @@ TRACES = {
     "residual": "the norm of the played arm's residual",
     "stage": "the stage that decided",
 }
+ON_REQUEST = {
+    "simple_regret": "simple regret",
+    "best_arm_error": "best-arm error",
+    "switches": "switches of arm",
+    "stopping_time": "stopping time",
+    "stopped": "share of runs that have stopped",
+    "rounds_played": "rounds played",
+}
+# A metric whose variables have this attribute is infinite in a run that is censored.
+CENSORED = "censored"
+# The attributes of a kept state's variable: its policy's label, and its path in the state.
+STATE_OF, LEAF = "state_of", "leaf"
 
 # In summary mode each metric is stored as these variables, such as "regret_final".
 SUMMARY_DIMS = {
@@ -29,3 +41,12 @@ SUMMARY_DIMS = {
 POLICY_AXIS = "policy_"
 # The replay of a log has these beside "reward", and no regret.
 ACCEPTED, LOG_ERROR = "accepted", "log_error"
+
+
+def attributes_of(metric: str) -> dict[str, str]:
+    described = {"long_name": (METRICS | TRACES | ON_REQUEST).get(metric, metric)}
+    return described | ({CENSORED: "inf"} if is_censored(metric) else {})
+
+
+def is_censored(metric: object) -> bool:
+    return metric == "stopping_time"

@@ -1,18 +1,26 @@
-"""What a policy's state may hold beside what it has learnt."""
+"""States on their way through JAX, and into files."""
 
 import dataclasses
-from typing import Annotated, Any
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from onlinrel_jax.core.errors import SettingError
 
-# Fields of a NamedTuple that say what to do when the state moves to a policy with other settings.
-Derived = Annotated[Float[Array, ""], "worked out from the settings, and so worked out again"]
-BuiltIn = Annotated[Float[Array, ""] | None, "a setting that is mixed into what was learnt"]
+# A flag that a state carries under its message. None is stored, since a raised one ends the run.
+_FAULT = re.compile(r"(^|\.)faults\.\S+ ")
+
+
+class SavedState(NamedTuple):
+    """What a policy has learnt, as arrays by name, and from how many rounds."""
+
+    arrays: dict[str, np.ndarray]
+    rounds: int
 
 
 @jax.tree_util.register_static
@@ -31,21 +39,52 @@ def thaw(state: Any) -> Any:
     return jax.tree.map(lambda x: x.value if _is_frozen(x) else x, state, is_leaf=_is_frozen)
 
 
+def named_arrays(tree: Any) -> dict[str, np.ndarray]:
+    """The leaves by their paths, such as "fit.theta". A random key stands as its words."""
+    leaves = jax.tree.leaves_with_path(freeze(tree))
+    return {
+        _name(path): np.asarray(jax.random.key_data(x) if is_key(x) else x)
+        for path, x in leaves
+        if not _FAULT.search(_name(path))
+    }
+
+
+def as_saved(state: Any) -> SavedState:
+    """A bare state has seen no rounds, unless a part of it says so in `latest_round`."""
+    if isinstance(state, SavedState):
+        return state
+    nodes = jax.tree.leaves(state, is_leaf=lambda x: hasattr(x, "latest_round"))
+    rounds = [int(np.max(x.latest_round)) for x in nodes if hasattr(x, "latest_round")]
+    return SavedState(named_arrays(state), max(rounds, default=0))
+
+
+def filled(template: Any, arrays: Mapping[str, Any]) -> Any:
+    """A tree like `template`, from the `named_arrays` of another."""
+
+    def leaf(path: Any, like: Any) -> Any:
+        if (name := _name(path)) not in arrays:
+            if _FAULT.search(name):
+                return jnp.zeros_like(like)
+            raise SettingError(f"the saved state has no {name!r}: it is of another kind of policy")
+        array = jnp.asarray(arrays[name], np.uint32 if is_key(like) else jnp.result_type(like))
+        array = jax.random.wrap_key_data(array, impl="threefry2x32") if is_key(like) else array
+        if array.shape != jnp.shape(like):
+            raise SettingError(
+                f"the saved state's {name!r} has shape {list(array.shape)}, and this policy and "
+                f"problem need {list(jnp.shape(like))}"
+            )
+        return array
+
+    return jax.tree.map_with_path(leaf, freeze(template))
+
+
+def is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
 def _is_frozen(node: Any) -> bool:
     return isinstance(node, _Frozen)
-
-
-def adopted(saved: Any, fresh: Any) -> Any:
-    """What `saved` has learnt, under the settings with which `fresh` was made."""
-    if not (isinstance(fresh, tuple) and hasattr(fresh, "_fields") and type(saved) is type(fresh)):
-        return saved
-    fields = []
-    for name, old, new in zip(fresh._fields, saved, fresh, strict=True):
-        kind = getattr(type(fresh), "__annotations__", {}).get(name)
-        if kind is BuiltIn and old is not None and not np.allclose(np.ravel(old)[0], new, atol=0):
-            raise SettingError(
-                f"state was learnt with {name}={np.ravel(old)[0]:g}, and cannot go on with "
-                f"{np.ravel(new)[0]:g}: keep that setting, or observe the rounds again"
-            )
-        fields.append(new if kind is Derived or kind is BuiltIn else adopted(old, new))
-    return type(fresh)(*fields)

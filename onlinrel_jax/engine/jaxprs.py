@@ -8,8 +8,8 @@ import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun, subjaxprs
 
 Marks = frozenset[str]
-# For an equation, a function of its operands to compute in its place, or None to leave it.
-Substitute = Callable[[JaxprEqn], Callable[..., Any] | None]
+# For an equation, another, or a function of its operands, to compute in its place. None leaves it.
+Substitute = Callable[[JaxprEqn], JaxprEqn | Callable[..., Any] | None]
 
 
 def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
@@ -63,7 +63,10 @@ def rewritten(function: Callable[..., Any], *substitutes: Substitute) -> Callabl
 
     def rewrite_equation(equation: JaxprEqn) -> JaxprEqn:
         for substitute in substitutes:
-            if replacement := substitute(equation):
+            replacement = substitute(equation)
+            if isinstance(replacement, JaxprEqn):
+                return replacement
+            if replacement:
                 shapes = (x.aval for x in equation.invars)
                 (call,) = jax.make_jaxpr(jax.jit(replacement))(*shapes).eqns
                 return call.replace(invars=equation.invars, outvars=equation.outvars)

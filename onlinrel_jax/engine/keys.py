@@ -22,3 +22,8 @@ def run_keys(root: Array, instance: ArrayLike, seed: ArrayLike) -> PRNGKeyArray:
 def round_keys(run_key: PRNGKeyArray, round: ArrayLike) -> PRNGKeyArray:
     """The environment's key and the policies' key. Round 0 is for `Policy.init`."""
     return random.fold_in(run_key, 2 * jnp.uint32(round) + jnp.arange(2, dtype=jnp.uint32))
+
+
+def metrics_key(run_key: PRNGKeyArray, round: ArrayLike) -> PRNGKeyArray:
+    """It descends from the one number that no round's keys use."""
+    return random.fold_in(random.fold_in(run_key, jnp.uint32(2**32 - 1)), round)

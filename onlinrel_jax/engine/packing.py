@@ -20,7 +20,12 @@ class Packed(eqx.Module):
     rest: tuple[Any, ...] = eqx.field(static=True)
     structure: Any = eqx.field(static=True)
     count: int = eqx.field(default=1, static=True)  # How many a group stacks.
-    code: str = eqx.field(default="", static=True)  # See fingerprint.py.
+    code: str = eqx.field(default="", static=True)  # See vetting/fingerprint.py.
+
+    @property
+    def code_alone(self) -> str:
+        """Without the salt that sets one call's callbacks apart from another's."""
+        return self.code.partition("+")[0]
 
     def unpack(self) -> Any:
         pairs = zip(self.numbers, self.rest, strict=True)

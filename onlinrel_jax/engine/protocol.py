@@ -3,6 +3,7 @@
 These checks run while a function is traced: before it compiles, and at no cost afterwards.
 """
 
+import dataclasses
 from collections import OrderedDict
 from typing import Any
 
@@ -10,20 +11,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.batching import computed_once, take
+from onlinrel_jax.core.checks import check_kind
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.engine import keys
 from onlinrel_jax.engine.packing import Packed
-
-
-def check_kind(name: str, value: Any, kind: type) -> None:
-    if isinstance(value, type) and issubclass(value, kind):
-        raise SettingError(f"{name} is a class: write {value.__name__}(), with the brackets")
-    if not isinstance(value, kind):
-        raise SettingError(f"{name} must be an ol.{kind.__name__}, not {type(value).__name__}")
 
 
 def instance(environment: Environment, instance_key: PRNGKeyArray, run_key: PRNGKeyArray) -> Any:
@@ -45,18 +40,24 @@ def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArra
             raise SettingError(
                 f"{name}: {field} must have shape [{shape[0]}], not {list(jnp.shape(x))}"
             )
-    # The barrier makes XLA draw once for all policies.
-    features, means, rewards = (
-        jax.lax.optimization_barrier(jnp.asarray(x, float))
-        for x in (drawn.features, drawn.means, drawn.rewards)
+    features, means, rewards = (  # Once for all policies.
+        computed_once(jnp.asarray(x, float)) for x in (drawn.features, drawn.means, drawn.rewards)
     )
     return Round(features, means, rewards, jnp.asarray(available, bool), drawn.accepts)
 
 
+def react(environment: Environment, instance: Any, drawn: Round, choice: Choice) -> Any:
+    demand = f"{type(environment).__name__}.react must return an instance"
+    return alike(environment.react(instance, drawn, choice), instance, demand)
+
+
 def init(policy: Policy, problem: Problem, key: PRNGKeyArray) -> Any:
-    # A weakly typed leaf would turn strong in round 1, and cost a second compilation.
-    state = freeze(policy.init(problem, key))
-    return jax.tree.map(lambda x: jnp.asarray(x, jax.typeof(x).dtype), state)
+    return strongly_typed(freeze(policy.init(problem, key)))
+
+
+def strongly_typed(tree: Any) -> Any:
+    """A weakly typed leaf would turn strong in round 1, and cost a second compilation."""
+    return jax.tree.map(lambda x: jnp.asarray(x, jax.typeof(x).dtype), tree)
 
 
 def select(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
@@ -66,18 +67,40 @@ def select(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> Choic
     arm = jax.typeof(choice.arm)
     if arm.shape or not jnp.issubdtype(arm.dtype, jnp.integer):
         raise SettingError(f"{name}: the arm must be one integer, not {arm.str_short()}")
-    return choice
+    if choice.probabilities is not None:
+        if jnp.shape(choice.probabilities) != offer.available.shape:
+            raise SettingError(f"{name}: probabilities must hold one number for each arm")
+        if choice.probability is None:
+            choice = dataclasses.replace(choice, probability=take(choice.probabilities, choice.arm))
+    if choice.state is None:
+        return choice
+    return dataclasses.replace(
+        choice, state=alike(freeze(choice.state), state, f"{name} must return a state")
+    )
 
 
 def update(policy: Policy, state: Any, feedback: Feedback) -> Any:
     updated = freeze(policy.update(thaw(state), feedback))
-    before, after = (jax.tree.map(lambda x: jax.typeof(x).str_short(), s) for s in (state, updated))
+    return alike(updated, state, f"{type(policy).__name__}.update must return a state")
+
+
+def alike(new: Any, old: Any, demand: str) -> Any:
+    """`new`, which must have the shapes and dtypes of `old`."""
+    before, after = (jax.tree.map(lambda x: jax.typeof(x).str_short(), s) for s in (old, new))
     if str(before).replace("~", "") != str(after).replace("~", ""):
         raise SettingError(
-            f"{type(policy).__name__}.update must return a state with the shapes and dtypes "
-            f"that init gave, {before}, not {after}".replace("\n", "")
+            f"{demand} with the shapes and dtypes that init gave, {before}, not {after}".replace(
+                "\n", ""
+            )
         )
-    return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), updated, state)
+    return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), new, old)
+
+
+def stops(policy: Policy, state: Any, offer: Offer) -> Bool[Array, ""]:
+    flag = jnp.asarray(policy.can_stop() and policy.should_stop(thaw(state), offer))
+    if flag.shape or flag.dtype != bool:
+        raise SettingError(f"{type(policy).__name__}.should_stop must return one true or false")
+    return flag
 
 
 def faults(policy: Policy, state: Any) -> dict[str, Bool[Array, ""]]:
@@ -91,12 +114,15 @@ def symptoms(policy: Policy, earlier: Any, last: Any, offer: Offer) -> list[Any]
 
 def state_faults(before: Any, after: Any, hashed: Packed) -> dict[str, Bool[Array, ""]]:
     """Where an update has made a NaN. A built-in policy's scores would show it."""
-    if not hashed.code:
-        return {}
+    return new_nans(before, after, "its update put NaN into state") if hashed.code else {}
+
+
+def new_nans(before: Any, after: Any, message: str) -> dict[str, Bool[Array, ""]]:
+    """A flag for each leaf, under the message with the leaf's path."""
     leaves = zip(jax.tree.leaves(before), jax.tree.leaves_with_path(after), strict=True)
     return OrderedDict(
         (
-            f"its update put NaN into state{jax.tree_util.keystr(path)}: look for 0/0, inf − inf, "
+            f"{message}{jax.tree_util.keystr(path)}: look for 0/0, inf − inf, "
             "or the log or root of a negative number",
             (jnp.isnan(new) & ~jnp.isnan(old)).any(),
         )

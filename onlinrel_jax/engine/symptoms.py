@@ -18,7 +18,7 @@ from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine import protocol
 from onlinrel_jax.engine.packing import Packed
-from onlinrel_jax.engine.step import Player, Run, Setup, draw_round
+from onlinrel_jax.engine.step import Player, Run, Setup
 
 # The array [policy, instance, seed] with a bit for each warning. No trace can have its name.
 RAISED = "/raised"
@@ -42,14 +42,12 @@ def review_tile(
     setup: Setup, earlier: list[Player], runs: Run, horizon: Array
 ) -> Int[Array, "runs policies"]:
     def review_run(earlier: list[Player], run: Run) -> Array:
-        _, offer, _ = draw_round(setup, run, horizon)
-
         def review(packed: Packed, then: Player, now: Player) -> Array:
+            offer = setup.source.last_offer(run.world(setup), now.place, horizon)
             symptoms = protocol.symptoms(packed.unpack(), then.state, now.state, offer)
             bits = (jnp.where(flag, jnp.int32(1 << bit), 0) for bit, flag in enumerate(symptoms))
             raised = sum(bits, jnp.int32(0))
-            ran_out = now.rows_read is not None and now.rows_read >= setup.log_rows
-            return jnp.where(ran_out, 0, raised)
+            return raised if now.ended is None else jnp.where(now.ended, 0, raised)
 
         groups = zip(setup.groups, earlier, run.players, strict=True)
         return jnp.concatenate([jax.vmap(review, axis_size=x[0].count)(*x) for x in groups])

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import computed_once
 from onlinrel_jax.core.random import Shape
 
 
@@ -17,8 +17,7 @@ def _gaussian(key: PRNGKeyArray, shape: Shape) -> Array:
 
 def _sphere(key: PRNGKeyArray, shape: Shape) -> Array:
     vectors = _gaussian(key, shape)
-    # Without the barrier XLA makes an rsqrt, which in JAX 0.10 costs a seventh of a CPU's round.
-    lengths = lax.optimization_barrier(jnp.linalg.norm(vectors, axis=-1, keepdims=True))
+    lengths = computed_once(jnp.linalg.norm(vectors, axis=-1, keepdims=True))
     return vectors * (1 / lengths)
 
 

@@ -133,14 +133,17 @@ class LinearBandit(Environment):
 
     def draw(self, instance: LinearInstance, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
         arms_key, noise_key = random.split(key)
-        thetas, fixed, bend = instance
+        _, fixed, bend = instance
         features = self._draw_arms(arms_key) if fixed is None else fixed
-        means = features @ changes.theta_at(thetas, self.change_after, self.drift, round)
+        means = features @ self.true_theta(instance, round)
         if bend is not None and self.misspecification is not None:
             means += jnp.sin(features @ bend[0] + bend[1]) * self.misspecification
         if self.link == "logistic":
             means = jax.nn.sigmoid(means)
         return Round(features, means, self._draw_rewards(means, noise_key), self._draw_offer(key))
+
+    def true_theta(self, instance: LinearInstance, round: Int[Array, ""]) -> Float[Array, " dim"]:
+        return changes.theta_at(instance.thetas, self.change_after, self.drift, round)
 
     def theta_norm(self, instance: LinearInstance) -> Float[Array, ""]:
         """The largest ‖θ‖ of any period, whether or not the horizon reaches it."""

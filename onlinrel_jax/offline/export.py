@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onlinrel_jax.core.checks import as_count
+from onlinrel_jax.core.checks import as_count, check_kind
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.engine.protocol import check_kind
 from onlinrel_jax.runtime.redraw import Redrawer
 from onlinrel_jax.runtime.simulate import simulate
 

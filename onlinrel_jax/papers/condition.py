@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.analysis.statistics.runs import Runs
+from onlinrel_jax.core.checks import check_kind
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.result import DIMS
-from onlinrel_jax.engine.protocol import check_kind
 from onlinrel_jax.runtime.redraw import Redrawer
 from onlinrel_jax.runtime.simulate import simulate
 

@@ -12,14 +12,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from onlinrel_jax.core.batching import any_run
+from onlinrel_jax.core.batching import any_run, computed_once
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
-from onlinrel_jax.core.state import Derived
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.settings import check_theta_bound, theta_bound_for
 
 Sums = Float[Array, "dim dim+1"]  # Σ z zᵀ, with Σ r z as one more column
+_OTHER_DISCOUNT = "its state was learnt under another discount: learn from the past rounds instead"
 
 
 class ForgettingPolicy(OptimisticPolicy):
@@ -38,6 +38,9 @@ class ForgettingPolicy(OptimisticPolicy):
         check_theta_bound(self.theta_bound)
         check_number("feature_bound", self.feature_bound, above=0)
 
+    def adopt(self, saved: Any, fresh: Any) -> Any:
+        return saved._replace(theta_bound=fresh.theta_bound)
+
     def _fit(self, sums: Sums) -> LeastSquares:
         return LeastSquares.from_gram(sums[:, :-1] + self.ridge * jnp.eye(len(sums)), sums[:, -1])
 
@@ -54,7 +57,12 @@ class DiscountedState(NamedTuple):
     sums: Sums  # Weighted by γ to the power of the age at round `latest`.
     twice_discounted: Float[Array, "dim dim"]  # Σ z zᵀ, weighted by the squares of those.
     latest: Int[Array, ""]
-    theta_bound: Derived
+    theta_bound: Float[Array, ""]
+    discount: Float[Array, ""]  # That which is mixed into the sums.
+
+    @property
+    def latest_round(self) -> Int[Array, ""]:
+        return self.latest
 
 
 class DiscountedLinUCB(ForgettingPolicy):
@@ -79,11 +87,12 @@ class DiscountedLinUCB(ForgettingPolicy):
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> DiscountedState:
         d, bound = problem.dim, theta_bound_for(problem, self.theta_bound)
-        return DiscountedState(jnp.zeros((d, d + 1)), jnp.zeros((d, d)), jnp.int32(0), bound)
+        sums = jnp.zeros((d, d + 1)), jnp.zeros((d, d))
+        return DiscountedState(*sums, jnp.int32(0), bound, jnp.asarray(self.discount, float))
 
     def bounds(self, state: DiscountedState, offer: Offer) -> Bounds:
         played, z, d = offer.round - 1, offer.features, len(state.sums)
-        sums, twice_discounted, _, theta_bound = self._aged(state, played)
+        sums, twice_discounted, _, theta_bound, _ = self._aged(state, played)
         root, theta, _ = self._fit(sums)
         solved = z @ root @ root.T
         squares = (solved @ (twice_discounted + self.ridge * jnp.eye(d)) * solved).sum(-1)
@@ -96,17 +105,21 @@ class DiscountedLinUCB(ForgettingPolicy):
         return Bounds(z @ theta, alpha * jnp.sqrt(jnp.maximum(squares, 0)))
 
     def update(self, state: DiscountedState, feedback: Feedback) -> DiscountedState:
-        sums, twice_discounted, now, theta_bound = self._aged(state, feedback.round)
-        new = _products(_row(feedback))
-        return DiscountedState(sums + new, twice_discounted + new[:, :-1], now, theta_bound)
+        # An agent's feedback may come out of order.
+        aged = self._aged(state, jnp.maximum(feedback.round, state.latest))
+        weight = jnp.exp((aged.latest - feedback.round) * jnp.log(self.discount))
+        new = weight * _products(_row(feedback))
+        twice_discounted = aged.twice_discounted + weight * new[:, :-1]
+        return aged._replace(sums=aged.sums + new, twice_discounted=twice_discounted)
 
     def faults(self, state: DiscountedState) -> dict[str, Bool[Array, ""]]:
-        return self._blurred(state.sums, _diagonal(state.sums))
+        changed = jnp.float32(state.discount) != jnp.float32(self.discount)
+        return self._blurred(state.sums, _diagonal(state.sums)) | {_OTHER_DISCOUNT: changed}
 
     def _aged(self, state: DiscountedState, now: Int[Array, ""]) -> DiscountedState:
-        sums, twice_discounted, latest, theta_bound = state
+        sums, twice_discounted, latest, *settings = state
         weight = jnp.exp((now - latest) * jnp.log(self.discount))
-        return DiscountedState(weight * sums, weight**2 * twice_discounted, now, theta_bound)
+        return DiscountedState(weight * sums, weight**2 * twice_discounted, now, *settings)
 
 
 class WindowState(NamedTuple):
@@ -114,7 +127,11 @@ class WindowState(NamedTuple):
     sums: Sums
     sizes: Float[Array, " dim"]  # The largest diagonal of `sums` since it was last added afresh.
     latest: Int[Array, ""]
-    theta_bound: Derived
+    theta_bound: Float[Array, ""]
+
+    @property
+    def latest_round(self) -> Int[Array, ""]:
+        return self.latest
 
 
 class SlidingWindowLinUCB(ForgettingPolicy):
@@ -150,36 +167,40 @@ class SlidingWindowLinUCB(ForgettingPolicy):
         return Bounds(offer.features @ fit.theta, width)
 
     def update(self, state: WindowState, feedback: Feedback) -> WindowState:
-        now, new = feedback.round, _row(feedback)
+        now = feedback.round
+        latest = jnp.maximum(now, state.latest)  # An agent's feedback may come out of order.
+        new = jnp.where(now > latest - self.window, _row(feedback), 0)
 
         def overwrite(round: Array, overdue: Array, kept: tuple) -> tuple[Array, Sums]:
             rows, sums = kept
-            # With the barrier XLA reads the row before it writes, and need not copy all rows.
-            old = lax.optimization_barrier(self._row_of(rows, round))
-            row = jnp.where(round == now, new, jnp.where(overdue, 0, old))
+            old = computed_once(self._row_of(rows, round))  # Read before the write: no copy.
+            row = jnp.where(overdue, 0, old) + jnp.where(round == now, new, 0)
             rows = lax.dynamic_update_index_in_dim(rows, row, round % self.window, 0)
             return rows, sums - _products(jnp.where(overdue, old, 0))
 
-        rows, sums = self._since(state.latest, now, overwrite, (state.rows, state.sums))
+        rows, sums = self._since(state.latest, now, overwrite, (state.rows, state.sums), visits=1)
         sums += _products(new)
         # Adding and subtracting leaves rounding behind, so once a window the sums start afresh.
-        due = now // self.window != state.latest // self.window
+        due = latest // self.window != state.latest // self.window
         sums = lax.cond(
             any_run(due), lambda: jnp.where(due, rows[:, :-1].T @ rows, sums), lambda: sums
         )
         sizes = jnp.maximum(jnp.where(due, 0, state.sizes), _diagonal(sums))
-        return WindowState(rows, sums, sizes, now, state.theta_bound)
+        return WindowState(rows, sums, sizes, latest, state.theta_bound)
 
     def faults(self, state: WindowState) -> dict[str, Bool[Array, ""]]:
         return self._blurred(state.sums, state.sizes)
 
-    def _since(self, latest: Array, now: Array, visit: Callable[..., Any], carry: Any) -> Any:
+    def _since(
+        self, latest: Array, now: Array, visit: Callable[..., Any], carry: Any, visits: int = 0
+    ) -> Any:
         """Visit the rounds after `latest`, from `now` backwards, and at most a window of them.
 
-        All runs of a tile share the counter, so that reading a row is a plain slice.
+        There are at least that many `visits`. All runs of a tile share the counter, so that
+        reading a row is a plain slice.
         """
         return lax.while_loop(
-            lambda loop: any_run(loop[0] > jnp.maximum(latest, now - self.window)),
+            lambda loop: any_run(loop[0] > jnp.clip(latest, now - self.window, now - visits)),
             lambda loop: (loop[0] - 1, visit(loop[0], loop[0] > latest, loop[1])),
             (now, carry),
         )[1]

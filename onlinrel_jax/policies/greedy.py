@@ -1,13 +1,12 @@
 """Ridge regression with no confidence bounds: greedy, or exploring at random."""
 
-from functools import partial
-
 from jaxtyping import PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.policy import Choice, Offer, Rule
-from onlinrel_jax.policies.exploration import epsilon_rule, inverse_gap_rule
-from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
+from onlinrel_jax.core.policy import Choice, Chooser, Offer
+from onlinrel_jax.policies.learners.ridge import RidgeState
+from onlinrel_jax.policies.ridge import RidgePolicy
+from onlinrel_jax.policies.rules.exploration import Epsilon, InverseGap
 from onlinrel_jax.policies.settings import Schedule, check_schedule
 
 
@@ -40,8 +39,8 @@ class EpsilonGreedy(RidgePolicy):
     def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
         return self.rule()(self.bounds(state, offer), offer, key)
 
-    def rule(self) -> Rule:
-        return partial(epsilon_rule, self.epsilon)
+    def rule(self) -> Chooser:
+        return Epsilon(self.epsilon).choose
 
 
 class SquareCB(RidgePolicy):
@@ -67,5 +66,5 @@ class SquareCB(RidgePolicy):
     def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
         return self.rule()(self.bounds(state, offer), offer, key)
 
-    def rule(self) -> Rule:
-        return partial(inverse_gap_rule, self.gamma_scale)
+    def rule(self) -> Chooser:
+        return InverseGap(self.gamma_scale).choose

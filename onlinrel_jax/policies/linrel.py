@@ -8,7 +8,6 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core.batching import any_run, where
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
-from onlinrel_jax.core.state import Derived
 from onlinrel_jax.policies.confidence import beta, check_confidence
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
 
@@ -25,7 +24,7 @@ class LinRelState(NamedTuple):
     gram: Float[Array, "dim dim"]  # Σ z zᵀ
     moment: Float[Array, " dim"]  # Σ r z
     split: Split
-    beta: Derived
+    beta: Float[Array, ""]
 
 
 class LinRel(OptimisticPolicy):
@@ -87,6 +86,9 @@ class LinRel(OptimisticPolicy):
             lambda: split,
         )
         return LinRelState(gram, moment, split, state.beta)
+
+    def adopt(self, saved: LinRelState, fresh: LinRelState) -> LinRelState:
+        return saved._replace(beta=fresh.beta)
 
     def faults(self, state: LinRelState) -> dict[str, Bool[Array, ""]]:
         fit, _, unclear = state.split

@@ -8,9 +8,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
-from onlinrel_jax.core.state import BuiltIn, Derived
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
-from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
+from onlinrel_jax.policies.learners.ridge import RidgeState
+from onlinrel_jax.policies.ridge import RidgePolicy
 from onlinrel_jax.policies.settings import (
     Schedule,
     at_round,
@@ -79,8 +79,8 @@ class GPUCB(RidgePolicy):
 class OFULState(NamedTuple):
     fit: LeastSquares
     log_det: Float[Array, ""]  # ln det V − d ln ridge, as a sum of terms that are never negative
-    theta_bound: Derived
-    ridge: BuiltIn = None
+    theta_bound: Float[Array, ""]
+    ridge: Float[Array, ""] | None = None  # That which is mixed into the fit.
 
 
 class OFUL(OptimisticPolicy):
@@ -122,6 +122,12 @@ class OFUL(OptimisticPolicy):
     def update(self, state: OFULState, feedback: Feedback) -> OFULState:
         fit = state.fit.absorb(feedback.features, feedback.reward)
         return state._replace(fit=fit, log_det=state.log_det + jnp.log1p(fit.leverage))
+
+    def adopt(self, saved: OFULState, fresh: OFULState) -> OFULState:
+        fit = saved.fit.with_ridge(self.ridge, saved.ridge)
+        log_det = -2 * jnp.linalg.slogdet(fit.root * jnp.sqrt(self.ridge))[1]
+        kept = saved.ridge is None or saved.ridge == self.ridge  # The sum is the more exact.
+        return fresh._replace(fit=fit, log_det=jnp.where(kept, saved.log_det, log_det.clip(0)))
 
     def faults(self, state: OFULState) -> dict[str, Bool[Array, ""]]:
         return {TOO_LARGE: state.fit.lost_precision()}

@@ -1,6 +1,5 @@
 """A policy for clicks: logistic regression, fitted online by optax."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, Rule
-from onlinrel_jax.policies.exploration import inverse_gap_rule
+from onlinrel_jax.core.policy import Bounds, Choice, Chooser, Feedback, Offer, Policy, Problem
+from onlinrel_jax.policies.rules.exploration import InverseGap
 from onlinrel_jax.policies.settings import (
     Optimizer,
     Schedule,
@@ -62,8 +61,8 @@ class Logistic(Policy):
     def select(self, state: LogisticState, offer: Offer, key: PRNGKeyArray) -> Choice:
         return self.rule()(self.bounds(state, offer), offer, key)
 
-    def rule(self) -> Rule:
-        return partial(inverse_gap_rule, self.gamma_scale)
+    def rule(self) -> Chooser:
+        return InverseGap(self.gamma_scale).choose
 
     def update(self, state: LogisticState, feedback: Feedback) -> LogisticState:
         z, r = feedback.features, feedback.reward

@@ -18,7 +18,6 @@ from onlinrel_jax.core.policy import (
     Symptom,
     Trace,
 )
-from onlinrel_jax.core.state import Derived
 from onlinrel_jax.policies.confidence import beta, check_confidence
 
 _CONDITION_1_FAILS = (
@@ -33,7 +32,7 @@ class OnLinRelState(NamedTuple):
     G: Float[Array, "dim dim"]  # Σ w wᵀ
     g: Float[Array, " dim"]  # Σ r w
     n: Int[Array, ""]
-    beta: Derived
+    beta: Float[Array, ""]
 
 
 class OnLinRel(OptimisticPolicy):
@@ -106,6 +105,9 @@ class OnLinRel(OptimisticPolicy):
             n=n + counts,
             beta=beta,
         )
+
+    def adopt(self, saved: OnLinRelState, fresh: OnLinRelState) -> OnLinRelState:
+        return saved._replace(beta=fresh.beta)
 
     def traces(self) -> dict[str, Trace]:
         return {"residual": _played_residual}

@@ -1,28 +1,15 @@
-"""The learner that most baselines share: ridge regression, at O(d²) an update."""
-
-from typing import NamedTuple
+"""What the named policies on ridge regression share. Their rules differ."""
 
 import equinox as eqx
-import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
-from onlinrel_jax.core.state import BuiltIn, Derived
-from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
-
-
-class RidgeState(NamedTuple):
-    fit: LeastSquares
-    arms: Derived
-    ridge: BuiltIn = None
+from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 
 
 class RidgePolicy(OptimisticPolicy):
-    """With V = ridge·I + Σ z zᵀ over the played arms, it keeps
-
-    θ̂ = V⁻¹ Σ r z,    estimate = θ̂·z,    width = radius · sqrt(zᵀV⁻¹z).
-    """
+    """The learner `Ridge`, with its widths multiplied by a radius."""
 
     ridge: eqx.AbstractVar[float]
 
@@ -34,15 +21,17 @@ class RidgePolicy(OptimisticPolicy):
         return 0.0
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
-        fit = LeastSquares.from_ridge(problem.dim, self.ridge)
-        return RidgeState(fit, jnp.asarray(problem.arms, float), jnp.asarray(self.ridge, float))
+        return Ridge(self.ridge).init(problem, key)
 
     def bounds(self, state: RidgeState, offer: Offer) -> Bounds:
-        fit, z = state.fit, offer.features
-        return Bounds(z @ fit.theta, fit.spread(z) * self.radius(state, offer.round))
+        estimate, spread = Ridge(self.ridge).bounds(state, offer)
+        return Bounds(estimate, spread * self.radius(state, offer.round))
 
     def update(self, state: RidgeState, feedback: Feedback) -> RidgeState:
-        return state._replace(fit=state.fit.absorb(feedback.features, feedback.reward))
+        return Ridge(self.ridge).update(state, feedback)
+
+    def adopt(self, saved: RidgeState, fresh: RidgeState) -> RidgeState:
+        return Ridge(self.ridge).adopt(saved, fresh)
 
     def faults(self, state: RidgeState) -> dict[str, Bool[Array, ""]]:
-        return {TOO_LARGE: state.fit.lost_precision()}
+        return Ridge(self.ridge).faults(state)

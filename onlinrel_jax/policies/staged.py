@@ -13,19 +13,20 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run, where
-from onlinrel_jax.core.checks import check_choice
+from onlinrel_jax.core.checks import check_choice, check_kind
 from onlinrel_jax.core.per_arm import check_not_overridden
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
     Feedback,
+    Learner,
     Offer,
     Policy,
     Problem,
     Trace,
     best_arm,
 )
-from onlinrel_jax.core.state import Derived
+from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.confidence import check_confidence
 from onlinrel_jax.policies.linrel import LinRel
 from onlinrel_jax.policies.linucb import LinUCB
@@ -36,8 +37,8 @@ NO_STAGE = 0  # The note of a round from which no stage learns. Stages count fro
 
 class StagedState(NamedTuple):
     learners: Any  # The learner's state, with a leading axis for the stages.
-    horizon: Derived
-    arms: Derived
+    horizon: Float[Array, ""]
+    arms: Float[Array, ""]
     faults: dict[str, Bool[Array, ""]]
 
 
@@ -67,8 +68,8 @@ class StagedPolicy(Policy):
         check_choice("explore", self.explore, EXPLORE)
 
     @abc.abstractmethod
-    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Policy:
-        """A policy with `bounds`, which a zero vector leaves unchanged."""
+    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Learner:
+        """One with `bounds`, which a zero vector leaves unchanged."""
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> StagedState:
         stages = max(1, math.ceil(math.log(problem.horizon)))
@@ -124,10 +125,14 @@ class StagedPolicy(Policy):
             (next_with_a_lesson(jnp.int32(NO_STAGE)), state),
         )[1]
 
+    def adopt(self, saved: StagedState, fresh: StagedState) -> StagedState:
+        each = jax.vmap(self.learner(fresh.horizon, fresh.arms).adopt)
+        return fresh._replace(learners=each(saved.learners, fresh.learners))
+
     def faults(self, state: StagedState) -> dict[str, Bool[Array, ""]]:
         return state.faults
 
-    def wrap_learner(self, wrapper: Callable[[Policy], Policy]) -> Policy:
+    def wrap_learner(self, wrapper: Callable[[Any], Policy]) -> Policy:
         methods = ["init", "select", "update", "bounds", "note_for", "faults", "traces", "warnings"]
         check_not_overridden(self, StagedPolicy, methods, "Put the change in its learner")
         return _Wrapped(self, wrapper, explore=self.explore)
@@ -166,10 +171,41 @@ class _Wrapped(StagedPolicy):
     """Another's staging, which still sees all arms, around learners that are wrapped."""
 
     staged: StagedPolicy
-    wrapper: Callable[[Policy], Policy]
+    wrapper: Callable[[Any], Policy]
 
     def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Policy:
         return self.wrapper(self.staged.learner(horizon, arms))
+
+
+class Staged(StagedPolicy):
+    """Auer's stages around any learner: what makes SupLinRel of LinRel.
+
+    There are ⌈ln T⌉ copies of the learner. A round goes down the stages, dropping arms that cannot
+    be the best, until some arm's width exceeds 2⁻ˢ. That arm is played, and only stage s learns.
+
+    Args:
+        base: a learner, or a policy that has `bounds`.
+        explore: as in SupLinRel.
+    """
+
+    base: Learner
+
+    def __check_init__(self) -> None:
+        check_kind("base", self.base, Learner)
+
+    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Learner:
+        return _DeafToZeros(self.base)
+
+
+class _DeafToZeros(Wrapper):
+    learner: Learner
+
+    @property
+    def inner(self) -> Learner:
+        return self.learner
+
+    def update(self, state: Any, feedback: Feedback) -> Any:
+        return where(feedback.features.any(), self.learner.update(state, feedback), state)
 
 
 def _at(learners: Any, stage: Array) -> Any:

@@ -11,9 +11,9 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run, repeat, where
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Symptom, best_arm
-from onlinrel_jax.core.state import BuiltIn
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
-from onlinrel_jax.policies.ridge import RidgePolicy, RidgeState
+from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
+from onlinrel_jax.policies.ridge import RidgePolicy
 from onlinrel_jax.policies.settings import Optimizer, build_optimizer, check_optimizer
 
 _LAGS = (
@@ -46,9 +46,10 @@ class LinTS(RidgePolicy):
         return self.scale
 
     def scores(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
-        root, theta, _ = state.fit
-        noise = random.normal(key, theta.shape).astype(float)
-        return offer.features @ (theta + self.scale * (root @ noise))
+        return Ridge(self.ridge).sample(state, offer, key, self.scale)
+
+    def sample(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
+        return self.scores(state, offer, key)
 
 
 class Chain(NamedTuple):
@@ -64,7 +65,7 @@ class LangevinState(NamedTuple):
     chain: Chain
     updates: Int[Array, ""]
     key: PRNGKeyArray  # For steps outside `select`.
-    ridge: BuiltIn = None
+    ridge: Float[Array, ""] | None = None  # That which is mixed into the fit.
 
 
 class LangevinTS(Policy):
@@ -132,6 +133,11 @@ class LangevinTS(Policy):
         z, r = feedback.features, feedback.reward
         gram, moment = state.gram + jnp.outer(z, z), state.moment + r * z
         return state._replace(gram=gram, moment=moment, chain=chain, updates=state.updates + 1)
+
+    def adopt(self, saved: LangevinState, fresh: LangevinState) -> LangevinState:
+        change = 0 if saved.ridge is None else self.ridge - saved.ridge
+        gram = saved.gram + change * jnp.eye(len(saved.gram))
+        return saved._replace(gram=gram, key=fresh.key, ridge=fresh.ridge)
 
     def warnings(self) -> dict[str, Symptom]:
         return {_LAGS: self._lags} if self.optimizer == "sgd" else {}

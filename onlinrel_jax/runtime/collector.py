@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.symptoms import RAISED
 from onlinrel_jax.runtime.request import Request
-from onlinrel_jax.runtime.summary import Moments, Part, merge_parts
 
 
 class Piece(NamedTuple):
@@ -39,12 +37,12 @@ class Coverage:
         seeds = self.seeds.get_indexer(piece.seeds)
         source = np.ix_(instances >= 0, seeds >= 0)
         target = np.ix_(instances[instances >= 0], seeds[seeds >= 0])
-        # Moments cannot be taken apart, so a summary serves whole or not at all.
-        whole = min(instances.min(), seeds.min()) >= 0 and self._has_units(instances, seeds)
+        whole = min(instances.min(), seeds.min()) >= 0 and self._can_be_a_piece(instances, seeds)
         for row, name in enumerate(self.names):
-            done = self.done[row][target]
-            usable = whole and not done.any() if self.request.summary else not done.all()
-            if usable and name in piece.policies:
+            if (
+                self.request.keeper.can_use(whole, self.done[row][target])
+                and name in piece.policies
+            ):
                 own = {key: x[piece.policies.index(name)] for key, x in piece.arrays.items()}
                 self._take(row, target, own, source)
                 self.done[row][target] = True
@@ -64,12 +62,12 @@ class Coverage:
             instances, seeds = self.instances[down].values, self.seeds[across].values
             for rows, gaps in _alike(~self.done[:, down, across]):
                 for members, wanted in _alike(gaps):
-                    together = not self.request.summary or self._has_units(members, seeds[wanted])
+                    together = self._can_be_a_piece(members, seeds[wanted])
                     for some in [members] if together else np.reshape(members, (-1, 1)):
                         yield rows, instances[some], seeds[wanted]
 
-    def _has_units(self, instances: Any, seeds: Any) -> bool:
-        return len(instances) == 1 or len(seeds) == len(self.seeds)
+    def _can_be_a_piece(self, instances: Any, seeds: Any) -> bool:
+        return self.request.keeper.can_be_a_piece(len(instances), len(seeds) == len(self.seeds))
 
     def _take(self, row: int, target: tuple, arrays: dict[str, np.ndarray], source: tuple) -> None:
         """Keep one policy's share of a piece. Counting alone keeps nothing."""
@@ -78,34 +76,18 @@ class Coverage:
 class Collector(Coverage):
     def __init__(self, request: Request, names: Sequence[str]) -> None:
         super().__init__(request, names)
-        self._parts: dict[tuple[str, int], list[Part]] = defaultdict(list)
-        if request.summary:
-            self._arrays = {f"{metric}_final": np.empty(self.done.shape) for metric in METRICS}
-        else:
-            shape = (*self.done.shape, len(request.rounds()))
-            self._arrays = {name: np.empty(shape, x) for name, x in request.curve_dtypes().items()}
-        self._arrays[RAISED] = np.empty(self.done.shape, np.int32)
+        shape = (*self.done.shape, len(request.rounds()))
+        self._kept = request.keeper(shape, request.curve_dtypes())
+        self._raised = np.empty(self.done.shape, np.int32)
 
     def finish(self) -> dict[str, np.ndarray]:
         """Hand the arrays over, once nothing is missing."""
         assert self.done.all()
-        arrays, self._arrays = self._arrays, {}
-        for metric in METRICS if self.request.summary else ():
-            rows = range(len(self.names))
-            merged = [merge_parts(self._parts[metric, row], len(self.instances)) for row in rows]
-            arrays[f"{metric}_mean"] = np.array([moments.mean for moments in merged])
-            arrays[f"{metric}_sd"] = np.array([moments.sd() for moments in merged])
-        return arrays
+        return self._kept.finish() | {RAISED: self._raised}
 
     def _take(self, row: int, target: tuple, arrays: dict[str, np.ndarray], source: tuple) -> None:
-        for name, array in self._arrays.items():
-            array[row][target] = arrays[name][source]
-        instances, seeds = target
-        units = instances.size if instances.size > 1 else seeds.size
-        for metric in METRICS if self.request.summary else ():
-            moments = Moments(units, arrays[f"{metric}_mean"], arrays[f"{metric}_squares"])
-            part = Part(instances.min(), seeds.min(), instances.size, moments)
-            self._parts[metric, row].append(part)
+        self._kept.take(row, target, arrays, source)
+        self._raised[row][target] = arrays[RAISED][source]
 
 
 def _alike(masks: np.ndarray) -> list[tuple[list[int], np.ndarray]]:

@@ -9,35 +9,26 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.component import describe
-from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, METRICS, SUMMARY_DIMS, TRACES
+from onlinrel_jax.core.result import DIMS, FORMAT_VERSION
 from onlinrel_jax.core.version import __version__
-from onlinrel_jax.engine.replay import summed_up
 from onlinrel_jax.engine.symptoms import RAISED, findings
+from onlinrel_jax.runtime.replays import summed_up
 from onlinrel_jax.runtime.request import Request
 
 
 def to_dataset(
     request: Request, arrays: Mapping[str, np.ndarray], arms: int, dim: int
 ) -> xr.Dataset:
-    def variable(name: str) -> xr.Variable:
-        if not request.summary:
-            return xr.Variable(
-                DIMS, arrays[name], {"long_name": (METRICS | TRACES).get(name, name)}
-            )
-        metric, part = name.rsplit("_", 1)
-        # The counts let the analysis notice a selection of runs, which moments cannot follow.
-        counts = {"instances": len(request.instances), "seeds": len(request.seeds)}
-        attrs = {"long_name": METRICS[metric]} | ({} if part == "final" else counts)
-        return xr.Variable(SUMMARY_DIMS[part], arrays[name], attrs)
-
+    curves = {name: x for name, x in arrays.items() if name != RAISED}
     coords = list(request.policies), request.instances, request.seeds, request.rounds()
     result = xr.Dataset(
-        {name: variable(name) for name in arrays if name != RAISED},
+        request.keeper.variables(curves, len(request.instances), len(request.seeds)),
         coords=dict(zip(DIMS, map(np.array, coords), strict=True)),
         attrs={
             "format_version": FORMAT_VERSION,
             "policies": json.dumps(describe(request.policies)),
             "environment": json.dumps(describe(request.environment)),
+            "metrics": json.dumps(describe(request.asked_metrics)),
             "warnings": findings(request.policies, arrays[RAISED]),
             "arms": arms,
             "dim": dim,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
@@ -13,7 +14,7 @@ from onlinrel_jax.backend.devices import room_for_each
 from onlinrel_jax.backend.limits import free_memory
 from onlinrel_jax.backend.program import start_tile
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.engine.step import Setup, arms_and_dim
+from onlinrel_jax.engine.step import Setup
 from onlinrel_jax.runtime.request import Request
 
 STOPS_PER_CALL = 64
@@ -32,6 +33,7 @@ class Plan:
     tile: int
     runs_last: bool
     working_bytes: int  # On the host.
+    state_bytes: int  # Of one run, for all policies.
 
     @property
     def platform(self) -> str:
@@ -41,12 +43,12 @@ class Plan:
 def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: int | None) -> Plan:
     platform = workers[0].platform
     on_cpu = platform == "cpu"
-    arms, dim = arms_and_dim(setup.environment)
+    arms, dim = setup.arms, setup.dim
     one_run = shapes_of_tile(setup, horizon, 1)
-    feature_bytes = arms * dim * one_run.tally.total.dtype.itemsize
+    feature_bytes = arms * dim * np.dtype(jnp.result_type(float)).itemsize
     policies = sum(group.count for group in setup.groups)
     hot_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
-    run_bytes = hot_bytes + STOPS_PER_CALL * _bytes(one_run.tally)
+    run_bytes = hot_bytes + STOPS_PER_CALL * _bytes([x.metrics for x in one_run.players])
     room = room_for_each(workers)
 
     runs_last = dim <= _LARGEST_RUNS_LAST_DIM
@@ -64,16 +66,18 @@ def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: i
             "lower dim, arms, tile, the number of policies, or a window, delay or batch"
         )
     workers = workers[: -(-runs // tile)]
-    return Plan(workers, tile, runs_last, tile * run_bytes * len(workers) if on_cpu else 0)
+    return Plan(
+        workers, tile, runs_last, tile * run_bytes * len(workers) if on_cpu else 0, _bytes(one_run)
+    )
 
 
 def check_memory(request: Request, needed: int, environments: int = 1) -> None:
     if needed > (free := free_memory()):
-        kept = "final values" if request.summary else f"{request.points:,} recorded rounds"
+        kept = request.keeper.what(request.points)
         raise SettingError(
             f"{environments * len(request.policies) * request.runs:,} runs × {kept} need "
             f"{in_units(needed)} of memory, and {in_units(free)} is free: lower record, "
-            f"instances or seeds{'' if request.summary else ', or keep only a summary'}"
+            f"instances or seeds{request.keeper.cure}"
         )
 
 

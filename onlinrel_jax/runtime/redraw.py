@@ -28,20 +28,29 @@ class Redrawer:
 
     def rounds(self, instance: int, seed: int, horizon: int) -> Round:
         """A run's rounds, as NumPy arrays with the round as their first axis."""
+        if self._environment.unpack().reacts():
+            raise SettingError(
+                "environment cannot react here: its rounds would depend on the policy"
+            )
+        return self.untouched(instance, seed, np.arange(1, horizon + 1))[0]
+
+    def untouched(self, instance: int, seed: int, rounds: Any) -> tuple[Round, Any]:
+        """Those rounds and their θ, as they are if nothing has been played before them."""
         with precision(self._dtype):
-            indices = np.int32(instance), np.int32(seed), np.arange(1, horizon + 1, dtype=np.int32)
-            rounds = jitted(_rounds, (self._environment, indices))
-            return jax.tree.map(np.asarray, rounds(self._environment, self._root, *indices))
+            indices = np.int32(instance), np.int32(seed), np.asarray(rounds, np.int32)
+            draw = jitted(_rounds, (self._environment, indices))
+            return jax.tree.map(np.asarray, draw(self._environment, self._root, *indices))
 
 
 def _rounds(
     packed: Packed, root: Array, instance_index: Array, seed: Array, rounds: Array
-) -> Round:
+) -> tuple[Round, Any]:
     environment = packed.unpack()
     instance_key, run_key = keys.run_keys(root, instance_index, seed)
     instance = protocol.instance(environment, instance_key, run_key)
 
-    def draw(round: Array) -> Round:
-        return protocol.draw(environment, instance, round, keys.round_keys(run_key, round)[0])
+    def draw(round: Array) -> tuple[Round, Any]:
+        drawn = protocol.draw(environment, instance, round, keys.round_keys(run_key, round)[0])
+        return drawn, environment.true_theta(instance, round)
 
     return jax.vmap(draw)(rounds)

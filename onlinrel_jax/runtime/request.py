@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_choice, check_flag
+from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_flag, check_kind
 from onlinrel_jax.core.environment import Environment, Log
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.core.result import METRICS
 from onlinrel_jax.engine.packing import dtype_name
-from onlinrel_jax.engine.protocol import check_kind
-from onlinrel_jax.engine.replay import SUMS
-from onlinrel_jax.engine.traces import check_name, traces_of
+from onlinrel_jax.engine.replay import Replay
+from onlinrel_jax.engine.sources import Reactive, Source
+from onlinrel_jax.metrics.catalog import SUMS, SUMS_OF_A_LOG, metrics_for, traces_for
+from onlinrel_jax.runtime.curves import Curves
+from onlinrel_jax.runtime.summary import Summary
 
 _LONGEST_FLOAT32_HORIZON = 10**6
 
@@ -37,6 +39,9 @@ class Request:
     dtype: str
     log: Log | None  # The environment's.
     wrapped: frozenset[str]  # The labels of the policies that were put in `PerArm` unasked.
+    metrics: dict[str, Metric]  # All that is recorded: the sums, the traces and those asked for.
+    until: int
+    played: int = 0  # Before this request, by the one that it resumes.
 
     @classmethod
     def checked(
@@ -51,6 +56,8 @@ class Request:
         traces: Any = (),
         summary: Any = False,
         dtype: Any = "float32",
+        metrics: Any = (),
+        until: Any = None,
     ) -> "Request":
         check_kind("environment", environment, Environment)
         horizon = as_count("horizon", horizon)
@@ -60,9 +67,12 @@ class Request:
         shared = environment.arms_share_features()
         wrapped = frozenset(k for k, x in policies.items() if shared and not isinstance(x, PerArm))
         policies = {k: PerArm(x) if k in wrapped else x for k, x in policies.items()}
-        for trace in traces:
-            check_choice("traces", trace, traces_of(policies.values(), knows_means=not log))
-            check_name(trace)
+        if log and environment.reacts():
+            raise SettingError("environment is a log, which cannot react")
+        traced = traces_for(traces, policies.values(), of_log=bool(log))
+        asked = metrics_for(metrics, policies.values(), of_log=bool(log))
+        if both := traced.keys() & asked.keys():
+            raise SettingError(f"{min(both)!r} names both a trace and a metric")
         check_flag("summary", summary)
         if summary and len(traces):
             raise SettingError("traces cannot be kept with summary, which keeps no run's curve")
@@ -82,11 +92,13 @@ class Request:
                 if _is_many(record)
                 else min(as_count("record", record), horizon)
             ),
-            traces=list(dict.fromkeys(traces)),
+            traces=list(traced),
             summary=bool(summary),
             dtype=dtype_name(dtype),
             log=log,
             wrapped=wrapped,
+            metrics={**(SUMS_OF_A_LOG if log else SUMS), **traced, **asked},
+            until=horizon if until is None else as_count("until", until, most=horizon),
         )
 
     @property
@@ -98,15 +110,34 @@ class Request:
         """How many `rounds` there are, give or take the last, found without listing them."""
         return self.record if isinstance(self.record, int) else len(self.record)
 
+    @property
+    def asked_metrics(self) -> dict[str, Metric]:
+        others = {*(SUMS_OF_A_LOG if self.log else SUMS), *self.traces}
+        return {name: metric for name, metric in self.metrics.items() if name not in others}
+
+    @property
+    def source(self) -> Source:
+        if self.log:
+            return Replay(self.log.rows)
+        return Reactive() if self.environment.reacts() else Source()
+
+    @property
+    def keeper(self) -> type[Curves]:
+        return Summary if self.summary else Curves
+
     def rounds(self) -> np.ndarray:
+        """The recorded rounds that this request plays. The last is always `until`."""
+        rounds = self.recorded_rounds()
+        return np.append(rounds[(rounds > self.played) & (rounds < self.until)], self.until)
+
+    def recorded_rounds(self) -> np.ndarray:
         """That many evenly spaced rounds, or the given ones. The last is always the horizon."""
         if isinstance(self.record, int):
             return np.arange(1, self.record + 1, dtype=np.int64) * self.horizon // self.record
         return np.union1d(self.record, [self.horizon])
 
     def curve_dtypes(self) -> dict[str, Any]:
-        traced = {name: np.int32 if name == "arm" else self.dtype for name in self.traces}
-        return dict.fromkeys(SUMS if self.log else METRICS, np.float64) | traced
+        return {name: metric.stored_as or self.dtype for name, metric in self.metrics.items()}
 
     def curve_bytes(self, points: int) -> int:
         """The size of one run's curves, for all policies."""
@@ -114,16 +145,14 @@ class Request:
         return len(self.policies) * points * sum(sizes)
 
     def result_bytes(self, points: int) -> int:
-        if self.summary:
-            return self.runs * self.curve_bytes(1) + 2 * self.curve_bytes(points)
-        return self.runs * self.curve_bytes(points)
+        return self.curve_bytes(self.keeper.numbers(self.runs, points))
 
     def warn_of_drift(self) -> None:
         if self.dtype == "float32" and self.horizon > _LONGEST_FLOAT32_HORIZON:
             warnings.warn(
                 f"past {_LONGEST_FLOAT32_HORIZON:,} rounds, float32 rounds off much of what a "
                 "round adds to a policy's state: use dtype float64",
-                stacklevel=3,
+                stacklevel=4,
             )
 
 

@@ -18,16 +18,13 @@ def warn_of_rounding(request: Request, result: xr.Dataset) -> None:
     if request.dtype != "float32" or request.log:
         return
     blur = TIE_ROUNDINGS * np.finfo(np.float32).eps
-    reward, regret = (
-        result[f"{name}_final"].values if request.summary else result[name].values[..., -1]
-        for name in ("reward", "regret")
-    )
+    reward, regret = (request.keeper.finals(result, name) for name in ("reward", "regret"))
     # A round's regret is about a gap at most, so this spares nearly all calls the drawing below.
     if blur * abs(reward).mean() <= _NOTABLE_SHARE * regret.mean() / 10:
         return
-    drawn = Redrawer(request.environment, request.root_seed, request.dtype).rounds(
-        request.instances[0], request.seeds[0], min(request.horizon, _ROUNDS_TO_LOOK_AT)
-    )
+    rounds = range(1, min(request.horizon, _ROUNDS_TO_LOOK_AT) + 1)
+    redrawer = Redrawer(request.environment, request.root_seed, request.dtype)
+    drawn, _ = redrawer.untouched(request.instances[0], request.seeds[0], rounds)
     means = np.ma.masked_array(drawn.means, ~np.asarray(drawn.available), float)
     size, gap = abs(means).mean(), (means.max(1) - means.mean(1)).mean()
     if blur * size > _NOTABLE_SHARE * gap > 0:

@@ -1,5 +1,6 @@
 """`simulate`: from policies and an environment to a Dataset of curves."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,17 +8,25 @@ import xarray as xr
 from tqdm import tqdm
 
 from onlinrel_jax.backend.devices import find_workers
+from onlinrel_jax.core.checks import check_flag
 from onlinrel_jax.core.environment import Environment
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.engine.replay import warn_if_exhausted
 from onlinrel_jax.engine.symptoms import warn_of
 from onlinrel_jax.runtime.collector import Collector
 from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory
+from onlinrel_jax.runtime.replays import warn_if_exhausted
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.resolution import warn_of_rounding
+from onlinrel_jax.runtime.resuming import CALL, DefaultNumber, DefaultText, Resumption, call_of
 from onlinrel_jax.runtime.simulation import Simulation
+from onlinrel_jax.runtime.states import States
 from onlinrel_jax.vetting.mistakes import Mistake
+
+_ZERO, _ONE, _POINTS = map(DefaultNumber, (0, 1, 200))
+_FLOAT32 = DefaultText("float32")
 
 
 def simulate(
@@ -25,16 +34,20 @@ def simulate(
     environment: Environment,
     horizon: int,
     *,
-    instances: int | Sequence[int] = 1,
-    seeds: int | Sequence[int] = 1,
-    root_seed: int = 0,
-    record: int | Sequence[int] = 200,
+    instances: int | Sequence[int] = _ONE,
+    seeds: int | Sequence[int] = _ONE,
+    root_seed: int = _ZERO,
+    record: int | Sequence[int] = _POINTS,
     traces: Sequence[str] = (),
     summary: bool = False,
-    dtype: Any = "float32",
+    dtype: Any = _FLOAT32,
     device: str | None = None,
     progress: bool = True,
     tile: int | None = None,
+    metrics: Mapping[str, Metric | str] | Sequence[Metric | str] = (),
+    until: int | None = None,
+    keep_states: bool = False,
+    resume: xr.Dataset | None = None,
 ) -> xr.Dataset:
     """Play every policy on the same arms and noise, on all cores or local GPUs.
 
@@ -56,6 +69,13 @@ def simulate(
         device: "cpu" for all cores, or "gpu" for all local GPUs. By default the GPUs, if any.
         progress: show a progress bar.
         tile: how many runs are computed together. By default it suits the device.
+        metrics: what to record beside the three sums: {label: `Metric`}, or a list of metrics
+            and the names "simple_regret", "best_arm_error", "switches", "stopping_time",
+            "stopped" and "rounds_played" (see docs/metrics.md).
+        until: play only up to this round. The policies are still told the horizon.
+        keep_states: keep each run's last state in the result, for `resume` and `saved_state`.
+        resume: a result with states, to go on from. Its runs, root seed, dtype and what it records
+            are the defaults. What comes back has all rounds, as if there had been no break.
 
     Returns:
         `regret` (pseudo-regret), `realized_regret` and `reward`, all cumulative, over
@@ -75,32 +95,67 @@ def simulate(
         >>> result["regret"].shape, result["round"].values.tolist()
         ((1, 1, 8, 4), [25, 50, 75, 100])
     """
+    arguments: dict[str, Any] = {
+        "instances": instances,
+        "seeds": seeds,
+        "root_seed": root_seed,
+        "record": record,
+    }
+    arguments |= {"traces": traces, "dtype": dtype, "metrics": metrics}
+    earlier = None if resume is None else Resumption(resume)
+    arguments = earlier.completed(arguments) if earlier else arguments
     request = Request.checked(
-        policies, environment, horizon, instances, seeds, root_seed, record, traces, summary, dtype
+        policies, environment, horizon, **arguments, summary=summary, until=until
     )
+    check_flag("keep_states", keep_states)
+    if summary and (keep_states or earlier or until is not None):
+        raise SettingError("summary cannot be used with until, keep_states or resume")
+    if earlier:
+        request = dataclasses.replace(request, played=earlier.played)
     try:
         simulation = Simulation(request, find_workers(device), tile)
     except Mistake as mistake:
         raise mistake.with_traceback(None) from None
-    curves = simulation.piece_bytes() if summary else 0
-    check_memory(
-        request, request.result_bytes(request.points) + curves + simulation.plan.working_bytes
-    )
-    request.warn_of_drift()
-
-    with progress_bar(request.runs * request.horizon, progress) as bar:
-        if summary:
-            collector = Collector(request, list(request.policies))
-            for _, some_instances, some_seeds in collector.missing(simulation.piece_runs()):
-                collector.add(simulation.play(some_instances, some_seeds, bar.update))
-            arrays = collector.finish()
-        else:
-            arrays = dict(simulation.play(request.instances, request.seeds, bar.update).arrays)
-    result = to_dataset(request, arrays, simulation.arms, simulation.dim)
+    result = _played(simulation, progress, keep_states, earlier)
     warn_if_exhausted(result)
     warn_of_rounding(request, result)
     warn_of({"": result.attrs["warnings"]})
     return result.assign_attrs(simulation.provenance())
+
+
+def _played(
+    simulation: Simulation, progress: bool, keep_states: bool, earlier: Resumption | None
+) -> xr.Dataset:
+    request, plan = simulation.request, simulation.plan
+    resumed = earlier.states(simulation) if earlier else None
+    if request.played >= request.until:
+        raise SettingError(
+            f"resume has reached round {request.played:,}, so nothing is left to play"
+        )
+    beside = (
+        simulation.piece_bytes()
+        if request.summary
+        else 2 * keep_states * request.runs * plan.state_bytes
+    )
+    check_memory(request, request.result_bytes(request.points) + beside + plan.working_bytes)
+
+    request.warn_of_drift()
+    kept = States(list(request.policies), request.runs, request.until) if keep_states else None
+    with progress_bar(request.runs * (request.until - request.played), progress) as bar:
+        if request.summary:
+            collector = Collector(request, list(request.policies))
+            for _, instances, seeds in collector.missing(simulation.piece_runs()):
+                collector.add(simulation.play(instances, seeds, bar.update))
+            arrays = collector.finish()
+        else:
+            runs = request.instances, request.seeds
+            arrays = dict(simulation.play(*runs, bar.update, resumed=resumed, kept=kept).arrays)
+    result = to_dataset(request, arrays, simulation.arms, simulation.dim)
+    result = earlier.joined(request, result) if earlier else result
+    if kept:
+        result = result.assign(kept.variables(len(request.instances), len(request.seeds)))
+        result.attrs[CALL] = call_of(simulation)
+    return result
 
 
 def progress_bar(rounds: int, shown: bool) -> tqdm:

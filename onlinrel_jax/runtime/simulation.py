@@ -1,24 +1,25 @@
 """A request made ready to play: packed, hashed and planned, with nothing yet compiled."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from onlinrel_jax.backend.program import shapes_of
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Problem
 from onlinrel_jax.engine import keys
 from onlinrel_jax.engine.packing import in_groups, pack, precision
-from onlinrel_jax.engine.step import Setup, arms_and_dim
+from onlinrel_jax.engine.step import Setup
 from onlinrel_jax.engine.symptoms import RAISED
 from onlinrel_jax.runtime.collector import Piece
 from onlinrel_jax.runtime.plan import make_plan
 from onlinrel_jax.runtime.request import Request
-from onlinrel_jax.runtime.summary import condense
+from onlinrel_jax.runtime.states import States
 from onlinrel_jax.runtime.tiles import Job
-from onlinrel_jax.vetting.fingerprint import Fingerprinter
+from onlinrel_jax.vetting.fingerprint import Fingerprinter, Watchers
 from onlinrel_jax.vetting.wrapping import copied
 
 # A piece gives each worker about this many numbers of features to score: some seconds' work.
@@ -42,21 +43,23 @@ class Simulation:
         tile = None if tile is None else as_count("tile", tile)
         with precision(dtype):
             self.environment = fingerprinter.environment(pack(request.environment, dtype))
-            self.arms, self.dim = arms_and_dim(self.environment)
+            instance, drawn = shapes_of(self.environment)
+            self.arms, self.dim = drawn.features.shape
             problem = Problem(self.dim, self.arms, request.horizon, np.zeros((), dtype))
-            traces = tuple(request.traces)
+            metrics = {name: pack(metric, dtype) for name, metric in request.metrics.items()}
+            watchers = Watchers(metrics, instance, request.source.knows_means)
             self.policies = []
             for label, policy in request.policies.items():
                 if label in request.wrapped and isinstance(policy, PerArm):
                     policy = copied(
-                        fingerprinter.policy(pack(policy.policy, dtype), problem), problem, policy
+                        policy, problem, lambda x: fingerprinter.policy(pack(x, dtype), problem)
                     )
-                self.policies.append(fingerprinter.policy(pack(policy, dtype), problem, traces))
+                self.policies.append(fingerprinter.policy(pack(policy, dtype), problem, watchers))
             groups, self._rows = in_groups(self.policies)
-            self._setup = Setup(
-                groups, self.environment, traces, request.log.rows if request.log else 0
+            self.setup = Setup(
+                groups, self.environment, metrics, request.source, self.arms, self.dim
             )
-            self.plan = make_plan(self._setup, request.horizon, request.runs, workers, tile)
+            self.plan = make_plan(self.setup, request.horizon, request.runs, workers, tile)
         self.seconds: Counter[str] = Counter()
 
     def piece_runs(self) -> int:
@@ -73,30 +76,47 @@ class Simulation:
         return 2 * runs * self.request.curve_bytes(self.request.points)
 
     def play(
-        self, instances: Sequence[int], seeds: Sequence[int], on_progress: Callable[[int], Any]
+        self,
+        instances: Sequence[int],
+        seeds: Sequence[int],
+        on_progress: Callable[[int], Any],
+        *,
+        resumed: States | None = None,
+        kept: States | None = None,
+        shapes: Mapping[str, tuple[int, ...]] | None = None,
     ) -> Piece:
-        """Play every policy on every seed of every instance. `on_progress` hears of rounds."""
+        """Play every policy on every seed of every instance. `on_progress` hears of rounds.
+
+        The runs begin from `resumed`, and end in `kept`. `shapes` are those of metrics that read
+        more than one number.
+        """
         request, rounds = self.request, self.request.rounds()
         labels = list(request.policies)
-        shape = (len(labels), len(instances), len(seeds), len(rounds))
-        curves = {name: np.empty(shape, kind) for name, kind in request.curve_dtypes().items()}
-        raised = np.zeros(shape[:-1], np.int32)
+        runs = (len(labels), len(instances), len(seeds))
+        curves = {
+            name: np.empty((*runs, len(rounds), *(shapes or {}).get(name, ())), kind)
+            for name, kind in request.curve_dtypes().items()
+        }
+        raised = np.zeros(runs, np.int32)
         job = Job(
-            setup=self._setup,
+            setup=self.setup,
             labels=labels,
             rows=self._rows,
             root=keys.root_words(request.root_seed),
             instances=np.repeat(instances, len(seeds)),
             seeds=np.tile(seeds, len(instances)),
+            horizon=request.horizon,
             rounds=rounds,
             dtype=request.dtype,
             plan=self.plan,
-            outputs={name: x.reshape(len(labels), -1, len(rounds)) for name, x in curves.items()},
+            outputs={name: x.reshape(len(labels), -1, *x.shape[3:]) for name, x in curves.items()},
             raised=raised.reshape(len(labels), -1),
+            resumed=resumed,
+            kept=kept,
         )
         with precision(request.dtype):
             self.seconds.update(job.run(on_progress))
-        arrays = (condense(curves) if request.summary else curves) | {RAISED: raised}
+        arrays = request.keeper.condensed(curves) | {RAISED: raised}
         return Piece(
             labels, np.array(instances), np.array(seeds), arrays, self.plan.workers[0].device_kind
         )

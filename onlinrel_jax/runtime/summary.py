@@ -5,9 +5,14 @@ The unit is the instance, averaged over its seeds; or the seed, if there is only
 
 import functools
 import itertools
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
+
+from onlinrel_jax.core.result import SUMMARY_DIMS, attributes_of, is_censored
+from onlinrel_jax.runtime.curves import Arrays, Curves
 
 
 class Moments(NamedTuple):
@@ -35,15 +40,77 @@ class Part(NamedTuple):
     moments: Moments
 
 
-def condense(curves: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """From [policy, instance, seed, round] to final values and moments."""
-    condensed = {}
-    for metric, x in curves.items():
-        units = x.mean(2) if x.shape[1] > 1 else x[:, 0]
-        condensed[f"{metric}_final"] = x[..., -1].copy()
-        condensed[f"{metric}_mean"] = units.mean(1)
-        condensed[f"{metric}_squares"] = units.var(1) * units.shape[1]
-    return condensed
+class Summary(Curves):
+    cure = ""
+
+    def __init__(self, shape: tuple[int, ...], dtypes: Mapping[str, Any]) -> None:
+        super().__init__(shape[:-1], {f"{metric}_final": np.float64 for metric in dtypes})
+        self._instances = shape[1]
+        self._parts: dict[str, list[list[Part]]] = {
+            x: [[] for _ in range(shape[0])] for x in dtypes
+        }
+
+    def take(self, row: int, target: tuple, arrays: Arrays, source: tuple) -> None:
+        super().take(row, target, arrays, source)
+        instances, seeds = target
+        units = instances.size if instances.size > 1 else seeds.size
+        for metric, parts in self._parts.items():
+            moments = Moments(units, arrays[f"{metric}_mean"], arrays[f"{metric}_squares"])
+            parts[row].append(Part(instances.min(), seeds.min(), instances.size, moments))
+
+    @np.errstate(invalid="ignore")  # A censored run is infinite.
+    def finish(self) -> Arrays:
+        arrays = super().finish()
+        for metric, parts in self._parts.items():
+            merged = [merge_parts(own, self._instances) for own in parts]
+            mean = np.array([moments.mean for moments in merged])
+            if is_censored(metric):
+                mean[np.isnan(mean)] = np.inf
+            arrays |= {f"{metric}_mean": mean, f"{metric}_sd": np.array([x.sd() for x in merged])}
+        return arrays
+
+    @staticmethod
+    @np.errstate(invalid="ignore")
+    def condensed(curves: Arrays) -> Arrays:
+        """From [policy, instance, seed, round] to final values and moments."""
+        condensed = {}
+        for metric, x in curves.items():
+            units = x.mean(2) if x.shape[1] > 1 else x[:, 0]
+            condensed[f"{metric}_final"] = x[..., -1].copy()
+            condensed[f"{metric}_mean"] = units.mean(1)
+            condensed[f"{metric}_squares"] = units.var(1) * units.shape[1]
+        return condensed
+
+    @staticmethod
+    def can_be_a_piece(instances: int, all_seeds: bool) -> bool:
+        return instances == 1 or all_seeds
+
+    @staticmethod
+    def can_use(is_whole: bool, done: np.ndarray) -> bool:
+        """Moments cannot be taken apart, so a piece serves whole or not at all."""
+        return is_whole and not done.any()
+
+    @staticmethod
+    def what(points: int) -> str:
+        return "final values"
+
+    @staticmethod
+    def numbers(runs: int, points: int) -> int:
+        return runs + 2 * points
+
+    @staticmethod
+    def variables(arrays: Arrays, instances: int, seeds: int) -> dict[str, xr.Variable]:
+        variables = {}
+        for name, array in arrays.items():
+            metric, part = name.rsplit("_", 1)
+            # The counts let the analysis notice a selection of runs, which moments cannot follow.
+            counts = {} if part == "final" else {"instances": instances, "seeds": seeds}
+            variables[name] = xr.Variable(SUMMARY_DIMS[part], array, attributes_of(metric) | counts)
+        return variables
+
+    @staticmethod
+    def finals(result: xr.Dataset, metric: str) -> np.ndarray:
+        return result[f"{metric}_final"].values
 
 
 def merge_parts(parts: list[Part], instances: int) -> Moments:

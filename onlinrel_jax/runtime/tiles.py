@@ -14,14 +14,14 @@ import numpy as np
 from jaxtyping import Array
 
 from onlinrel_jax.backend.blas import one_blas_thread
-from onlinrel_jax.backend.program import Program, program_for
+from onlinrel_jax.backend.program import Program, Readings, fault_messages, program_for
 from onlinrel_jax.core.errors import SimulationError
-from onlinrel_jax.core.result import METRICS
+from onlinrel_jax.core.metric import Compensated
 from onlinrel_jax.engine.packing import precision
-from onlinrel_jax.engine.replay import SUMS
-from onlinrel_jax.engine.step import Run, Setup, Tally, fault_messages
+from onlinrel_jax.engine.step import Player, Run, Setup
 from onlinrel_jax.engine.symptoms import earlier_round, needs_review
 from onlinrel_jax.runtime.plan import STOPS_PER_CALL, Plan
+from onlinrel_jax.runtime.states import States
 
 # Compiled code cannot be interrupted, so chunks are kept short. The margin below a second
 # allows for rounds that suddenly cost more, as when a stage of SupLinRel opens.
@@ -39,17 +39,25 @@ class Job:
     root: np.ndarray
     instances: np.ndarray  # [run]
     seeds: np.ndarray  # [run]
-    rounds: np.ndarray
+    horizon: int
+    rounds: np.ndarray  # Those to record. Play ends at the last.
     dtype: str
     plan: Plan
     outputs: dict[str, np.ndarray]
     raised: np.ndarray  # [policy, run], for the warnings.
+    resumed: States | None = None
+    kept: States | None = None
     stopped: threading.Event = field(default_factory=threading.Event)
 
     @cached_property
     def program(self) -> Program:
-        plan, horizon = self.plan, int(self.rounds[-1])
-        return program_for(self.setup, horizon, plan.tile, plan.runs_last, plan.platform)
+        plan = self.plan
+        return program_for(self.setup, self.horizon, plan.tile, plan.runs_last, plan.platform)
+
+    @cached_property
+    def _rows_by_group(self) -> list[list[int]]:
+        rows = iter(self.rows)
+        return [[next(rows) for _ in range(group.count)] for group in self.setup.groups]
 
     def run(self, on_progress: Callable[[int], Any]) -> dict[str, float]:
         """Fill `outputs`, and return the seconds spent compiling and running."""
@@ -116,43 +124,88 @@ class Job:
         indices = (_padded(x[members], self.plan.tile) for x in (self.instances, self.seeds))
         return self.program.start(setup, root, *indices)
 
-    def _advance(self, setup: Setup, runs: Run, played: int, stops: Any) -> tuple[Run, Tally]:
+    def _advance(self, setup: Setup, runs: Run, played: int, stops: Any) -> tuple[Run, Readings]:
         return self.program.advance(setup, runs, np.int32(played), _padded(stops, STOPS_PER_CALL))
 
     def _review(self, setup: Setup, earlier: Run, runs: Run) -> Array:
-        return self.program.review(setup, earlier.players, runs, np.int32(self.rounds[-1]))
+        return self.program.review(setup, earlier.players, runs, np.int32(self.horizon))
 
     def _play_tile(self, setup: Setup, root: Array, first: int) -> Iterator[int]:
         """Play the tile that begins at run `first`, and yield the rounds played by each chunk."""
         members = slice(first, min(first + self.plan.tile, len(self.seeds)))
+        size, last = members.stop - first, int(self.rounds[-1])
         earlier = runs = self._start(setup, root, members)
-        pause = earlier_round(int(self.rounds[-1])) if needs_review(setup) else 0
         played, recorded, chunk = 0, 0, 1
-        while recorded < len(self.rounds):
+        if self.resumed:
+            played, (runs, earlier) = self.resumed.played, self._resume(self.resumed, runs, members)
+        pause = earlier_round(self.horizon) if needs_review(setup) else 0
+        while played < last:
             began = time.perf_counter()
             due = self.rounds[recorded : recorded + STOPS_PER_CALL]
             end = min(played + chunk, int(due[-1]))
             end = pause if played < pause < end else end
-            runs, tallies = self._advance(setup, runs, played, np.minimum(due, end))
+            runs, read = self._advance(setup, runs, played, np.minimum(due, end))
             self._raise_faults(setup, runs, first)
-            if reached := int((due <= end).sum()):
-                self._store(tallies, members, slice(recorded, recorded + reached))
+            stops = np.flatnonzero(due <= end)
+            if all(x.ended is not None and np.asarray(x.ended).all() for x in runs.players):
+                # Nothing more can change, and the last stop has the final values.
+                stops = np.minimum(np.arange(len(self.rounds) - recorded), STOPS_PER_CALL - 1)
+                end = last
+            if len(stops):
+                self._store(read, stops, members, slice(recorded, recorded + len(stops)))
             pace = (end - played) / (time.perf_counter() - began)
-            yield (end - played) * (members.stop - first)
+            yield (end - played) * size
             chunk = max(1, min(int(pace * _CHUNK_SECONDS), _CHUNK_GROWTH * chunk))
-            played, recorded = end, recorded + reached
+            played, recorded = end, recorded + len(stops)
             earlier = runs if played == pause else earlier
-        if needs_review(setup):
-            raised = np.asarray(self._review(setup, earlier, runs))
-            self.raised[self.rows, members] = raised[: members.stop - first].T
+        if needs_review(setup) and last == self.horizon:
+            self.raised[self.rows, members] = np.asarray(self._review(setup, earlier, runs))[
+                :size
+            ].T
+        if self.kept:
+            for labels, now, then in self._by_group(runs, earlier):
+                self.kept.keep(labels, members, now, then)
 
-    def _store(self, tallies: Tally, members: slice, points: slice) -> None:
-        count, size = points.stop - points.start, members.stop - members.start
-        total, error, traced = jax.tree.map(lambda x: np.asarray(x)[:count, :size].T, tallies)
-        sums = SUMS if self.setup.log_rows else METRICS
-        values = dict(zip(sums, total.astype(np.float64) + error, strict=True)) | traced
-        for name, output in self.outputs.items():
-            output[self.rows, members, points] = values[name]
+    def _resume(self, states: States, runs: Run, members: slice) -> tuple[Run, Run]:
+        """A tile as it was left, and as it was after a quarter of the rounds."""
+        indices = _padded(np.arange(members.start, members.stop), self.plan.tile)
+        groups = [
+            states.restore(x, indices, now, then) for x, now, then in self._by_group(runs, runs)
+        ]
+        sound_rounds = np.full(runs.fault.shape, states.played, np.int32)
+        now = runs._replace(players=[now for now, _ in groups], sound_rounds=sound_rounds)  # type: ignore[arg-type]
+        earlier = now._replace(players=[now if then is None else then for now, then in groups])
+        return jax.device_put((now, earlier), runs.fault.sharding)
+
+    def _by_group(
+        self, runs: Run, earlier: Run
+    ) -> Iterator[tuple[list[str], Player, Player | None]]:
+        for index, rows in enumerate(self._rows_by_group):
+            looks_back = self.setup.groups[index].unpack().warnings()
+            labels = [self.labels[row] for row in rows]
+            yield labels, runs.players[index], earlier.players[index] if looks_back else None
+
+    def _store(self, read: Readings, stops: np.ndarray, members: slice, points: slice) -> None:
+        def on_host(x: Array) -> np.ndarray:
+            return np.asarray(x)[stops, : members.stop - members.start].swapaxes(0, 2)
+
+        for rows, own in zip(self._rows_by_group, jax.tree.map(on_host, read), strict=True):
+            for name, value in own.items():
+                if isinstance(value, Compensated):
+                    value = value.total.astype(np.float64) + value.error
+                if np.isnan(value).any() and not self.setup.metrics[name].unpack().may_be_nan:
+                    policy, run, point = np.argwhere(np.isnan(value))[0]
+                    place = self._place(
+                        rows[policy], members.start + run, self.rounds[points][point]
+                    )
+                    raise SimulationError(f"{place}: the metric {name!r} reads NaN")
+                self.outputs[name][rows, members, points] = value
+
+    def _place(self, row: int, run: int, round: int) -> str:
+        return (
+            f"policy {self.labels[row]!r}, instance {self.instances[run]}, seed {self.seeds[run]}, "
+            f"round {round}"
+        )
 
     def _raise_faults(self, setup: Setup, runs: Run, first: int) -> None:
         faults = np.asarray(runs.fault)
@@ -161,10 +214,8 @@ class Job:
         sound_rounds = np.asarray(runs.sound_rounds)
         run, policy = np.unravel_index(sound_rounds.argmin(), faults.shape)
         message = fault_messages(setup, runs)[policy][faults[run, policy] - 1]
-        raise SimulationError(
-            f"policy {self.labels[self.rows[policy]]!r}, instance {self.instances[first + run]}, "
-            f"seed {self.seeds[first + run]}, round {sound_rounds[run, policy] + 1}: {message}"
-        )
+        place = self._place(self.rows[policy], first + int(run), sound_rounds[run, policy] + 1)
+        raise SimulationError(f"{place}: {message}")
 
 
 def _padded(values: Any, length: int) -> np.ndarray:

@@ -9,8 +9,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from onlinrel_jax.core.checks import check_choice, is_number
+from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.policies.warm_start import WarmStart
 
 
 class Positive(NamedTuple):
@@ -62,7 +64,9 @@ def settings_of(policy: Policy) -> dict[str, tuple[float, Any]]:
 
 def with_settings(policy: Policy, values: Mapping[str, float]) -> Policy:
     def replaced(owner: Any, path: tuple[str, ...], value: float) -> Any:
-        new = replaced(getattr(owner, path[0]), path[1:], value) if path[1:] else value
+        new: Any = replaced(getattr(owner, path[0]), path[1:], value) if path[1:] else value
+        if isinstance(owner, WarmStart):  # Its constructor does not take its fields.
+            return owner.around(new)
         return dataclasses.replace(owner, **{path[0]: new})
 
     for name, value in values.items():
@@ -78,7 +82,7 @@ def _named(policy: Policy) -> dict[str, tuple[tuple[str, ...], float, Any]]:
             path, value = (*above, field.name), getattr(owner, field.name)
             if field.metadata.get("static"):
                 continue
-            if isinstance(value, Policy):
+            if isinstance(value, Component):
                 owners.append((path, value))
             elif isinstance(value, float):
                 name = ".".join(path) if field.name in named else field.name

@@ -16,11 +16,10 @@ import xarray as xr
 from tqdm import tqdm
 
 from onlinrel_jax.analysis.statistics.tables import summarize
-from onlinrel_jax.core.checks import as_count, check_number
+from onlinrel_jax.core.checks import as_count, check_kind, check_number
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.engine.protocol import check_kind
 from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.search.scales import scales_for, settings_of, with_settings
 

@@ -7,53 +7,35 @@ from pathlib import Path
 from typing import Any
 
 from onlinrel_jax.core.checks import check_choice
+from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.metric import Metric
+from onlinrel_jax.core.policy import Learner, Policy
+from onlinrel_jax.core.rule import Rule
 from onlinrel_jax.data.encoding import Encoding
 from onlinrel_jax.environments.array import ArrayBandit
 from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.environments.logged import LoggedBandit
+from onlinrel_jax.environments.reactive import Corrupted, Tiring
 from onlinrel_jax.environments.tables import TableBandit
-from onlinrel_jax.policies.forgetting import DiscountedLinUCB, SlidingWindowLinUCB
-from onlinrel_jax.policies.greedy import EpsilonGreedy, Greedy, SquareCB
-from onlinrel_jax.policies.linrel import LinRel
-from onlinrel_jax.policies.linucb import GPUCB, OFUL, LinUCB
-from onlinrel_jax.policies.logistic import Logistic
-from onlinrel_jax.policies.onlinrel import OnLinRel
-from onlinrel_jax.policies.staged import SupLinRel, SupLinUCB
-from onlinrel_jax.policies.thompson import LangevinTS, LinTS
-from onlinrel_jax.policies.uniform import Uniform
+from onlinrel_jax.policies.catalog import PARTS, POLICIES
 
-BUILT_IN: dict[type, list[type]] = {
-    Policy: [
-        OnLinRel,
-        LinRel,
-        SupLinRel,
-        LinUCB,
-        SupLinUCB,
-        OFUL,
-        GPUCB,
-        LinTS,
-        LangevinTS,
-        Greedy,
-        EpsilonGreedy,
-        SquareCB,
-        Logistic,
-        DiscountedLinUCB,
-        SlidingWindowLinUCB,
-        Uniform,
-    ],
-    Environment: [LinearBandit, ArrayBandit, ClassificationBandit, LoggedBandit],
-}
+_ENVIRONMENTS = LinearBandit, ArrayBandit, ClassificationBandit, LoggedBandit, Corrupted, Tiring
+BUILT_IN: dict[str, type] = POLICIES | PARTS | {x.__name__: x for x in _ENVIRONMENTS}
+
+
+def role_of(kind: type) -> str:
+    bases = Policy, Learner, Rule, Environment, Metric, Component
+    return next(base for base in bases if issubclass(kind, base)).__name__.lower()
 
 
 def find_kind(kind: Any, base: type, folder: Path) -> type:
     if isinstance(kind, str) and ":" in kind:
         kind = find_object(kind, folder)
     elif not isinstance(kind, type):
-        names = {each.__name__: each for each in BUILT_IN[base]}
+        names = {name: each for name, each in BUILT_IN.items() if issubclass(each, base)}
         check_choice("kind", kind, [*names, "module:Class"])
         kind = names[kind]
     if not (isinstance(kind, type) and issubclass(kind, base)):

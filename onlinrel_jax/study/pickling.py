@@ -34,7 +34,7 @@ def pickled(cell: Cell) -> tuple[bytes, list[memoryview]]:
         return buffer.raw().nbytes < _SMALLEST_TABLE
 
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    names = _modules_of([cell.request.environment, cell.request.policies])
+    names = _modules_of([cell.request.environment, cell.request.policies, cell.request.metrics])
     with contextlib.ExitStack() as stack:
         for module in map(sys.modules.get, names - cloudpickle.list_registry_pickle_by_value()):
             file = getattr(module, "__file__", None)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onlinrel_jax.core.checks import as_count, check_flag, is_number, suggestion
+from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.environments.tables import TableBandit
 from onlinrel_jax.study.catalog import find_kind, find_object, settings_of
@@ -21,6 +22,7 @@ RUN_SETTINGS = (
     "traces",
     "summary",
     "dtype",
+    "metrics",
 )
 
 
@@ -50,13 +52,24 @@ class Section:
         def key_of(name: str) -> str:
             return f'sweep."{self.key}.{name}"' if name in swept else f"{self.key}.{name}"
 
-        given = {**self.table, **swept}
+        given = {**self.table, **{name: x for name, x in swept.items() if "." not in name}}
+        for name in swept:
+            if "." in name and not _is_part(given.get(name.split(".")[0])):
+                raise SettingError(
+                    f"{key_of(name)}: {name.split('.')[0]} is not a table with a kind"
+                )
         with at(key_of("kind")):
             kind = find_kind(given.pop("kind", self.default_kind), self.base, self.folder)
         from_file = issubclass(kind, TableBandit) and not _holds_arrays(given)
         parameters = settings_of(kind, from_file)
         settings = {}
         for name, value in given.items():
+            if name in parameters and _is_part(value):
+                own = {k.partition(".")[2]: x for k, x in swept.items() if k.startswith(f"{name}.")}
+                settings[name] = Section(
+                    f"{self.key}.{name}", value, Component, "", self.folder
+                ).build(own)
+                continue
             with at(key_of(name)):
                 if name in RUN_SETTINGS and name not in parameters and name not in swept:
                     raise SettingError("this belongs at the top of the file, above every table")
@@ -84,6 +97,11 @@ class Section:
             case {"function": str(reference), **others} if not others:
                 return find_object(reference, self.folder)
         return value
+
+
+def _is_part(value: Any) -> bool:
+    """Whether a setting is itself a policy, a rule or the like."""
+    return isinstance(value, Mapping) and "kind" in value
 
 
 def _holds_arrays(settings: Mapping[str, Any]) -> bool:

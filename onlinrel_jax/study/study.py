@@ -17,11 +17,11 @@ from onlinrel_jax.backend.devices import check_device, find_workers
 from onlinrel_jax.core.checks import as_count, is_finite, shown
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import SettingError, at
-from onlinrel_jax.engine.replay import warn_if_exhausted
 from onlinrel_jax.engine.symptoms import warn_of
 from onlinrel_jax.runtime.collector import Collector, Coverage
 from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory, in_units
+from onlinrel_jax.runtime.replays import warn_if_exhausted
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.resolution import warn_of_rounding
 from onlinrel_jax.runtime.simulate import progress_bar

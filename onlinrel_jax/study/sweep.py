@@ -11,7 +11,8 @@ import numpy as np
 from onlinrel_jax.core.checks import check_choice, is_number, suggestion
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, at
-from onlinrel_jax.core.log_error import LOG_COORDINATES
+from onlinrel_jax.core.log_error import LOG_VARIABLES
+from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.result import DIMS, METRICS, POLICY_AXIS, TRACES
 from onlinrel_jax.runtime.request import Request
@@ -23,9 +24,9 @@ _SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")
 # Attributes that become coordinates where a sweep changes them.
 _SWEPT_ATTRIBUTES = ("policies", "environment", "warnings", "arms", "dim")
 # Names that results and tables already use.
-_TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS, *LOG_COORDINATES} | set(
-    """accepted band correction difference environment family high level log_error low mean median
-    metric runs se series tile unit versus warnings x""".split()  # noqa: SIM905
+_TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS, *LOG_VARIABLES} | set(
+    """accepted band censored correction difference environment family high level log_error low mean
+    median metric runs se series tile unit versus warnings x""".split()  # noqa: SIM905
 )
 
 
@@ -76,6 +77,8 @@ def expand(settings: Mapping[str, Any], folder: Path) -> Sweep:
 
     labelled, coordinates = _policies(policies, own_axes)
     shared = {name: settings[name] for name in RUN_SETTINGS if name in settings}
+    if isinstance(metrics := shared.get("metrics"), Mapping):
+        shared["metrics"] = {label: _metric(label, x, folder) for label, x in metrics.items()}
     requests, built = [], {}
     for values in itertools.product(*(axis.values for axis in cell_axes)):
         swept: dict[str, dict] = {"": {}, "environment": {}}
@@ -91,6 +94,13 @@ def expand(settings: Mapping[str, Any], folder: Path) -> Sweep:
     return Sweep(cell_axes, requests, coordinates)
 
 
+def _metric(label: str, value: Any, folder: Path) -> Any:
+    """A table gives a kind, or is empty under a built-in name."""
+    if not isinstance(value, Mapping):
+        return value
+    return Section(f"metrics.{label}", value, Metric, label, folder).build({}) if value else label
+
+
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads environment.dim, without quotes, as a table within a table."""
     for key, value in table.items():
@@ -103,7 +113,11 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 def _axis(key: str, values: Any, labels: list[str], earlier: list[Axis]) -> Axis:
     owner, _, setting = key.rpartition(".")
     if owner:
-        check_choice("its table", owner, ["environment", *(f"policies.{x}" for x in labels)])
+        tables = ["environment", *(f"policies.{x}" for x in labels)]
+        # A setting of a part has dots of its own, as in "policies.LABEL.rule.alpha".
+        owner = max((x for x in tables if key.startswith(f"{x}.")), key=len, default=owner)
+        setting = key.removeprefix(f"{owner}.")
+        check_choice("its table", owner, tables)
     elif key in RUN_SETTINGS and key not in _SWEPT_RUN_SETTINGS:
         raise SettingError(f"{key} says what is kept, and cannot be swept: set it at the top")
     elif key not in _SWEPT_RUN_SETTINGS:
@@ -125,8 +139,9 @@ def _check_kept(request: Request, axes: list[Axis], coordinates: Mapping[str, An
     if request.points > MOST_POINTS:
         raise SettingError(f"record must be at most {MOST_POINTS:,}, not {request.points:,}")
     taken = {*coordinates, *(axis.dimension for axis in axes), *(_SWEPT_ATTRIBUTES if axes else ())}
-    if clashes := taken.intersection(request.traces):
-        raise SettingError(f"the trace {min(clashes)!r} has the name of a coordinate: rename it")
+    if clashes := taken.intersection(request.metrics):
+        kind = "trace" if min(clashes) in request.traces else "metric"
+        raise SettingError(f"the {kind} {min(clashes)!r} has the name of a coordinate: rename it")
 
 
 def _size(axes: list[Axis]) -> int:
@@ -167,4 +182,7 @@ def _column(values: list[Any]) -> np.ndarray:
 
 def _shown(value: Any) -> Any:
     """{file = "x.npy"} is known by the name of its file."""
+    if isinstance(value, Mapping) and "kind" in value and len(value) > 1:
+        settings = ", ".join(f"{k}={_shown(x)}" for k, x in value.items() if k != "kind")
+        return f"{value['kind']}({settings})"
     return next(iter(value.values())) if isinstance(value, Mapping) and len(value) == 1 else value

@@ -21,7 +21,8 @@ class Names(NamedTuple):
     @classmethod
     def of(cls, simulation: Simulation) -> "Names":
         request = simulation.request
-        kept = request.rounds(), sorted(request.traces), request.summary
+        metrics = {name: identity(x) for name, x in sorted(simulation.setup.metrics.items())}
+        kept = request.rounds(), metrics, request.summary
         world = identity(simulation.environment), request.root_seed, request.dtype
         return cls(digest(software(), world, kept), [identity(x) for x in simulation.policies])
 

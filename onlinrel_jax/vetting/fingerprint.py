@@ -28,15 +28,17 @@ from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.backend.callbacks import calls_python
 from onlinrel_jax.backend.compiling import traced_as
-from onlinrel_jax.core.component import Notes, describe
+from onlinrel_jax.core import random
+from onlinrel_jax.core.component import Notes, describe, is_ours
+from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import OnLinRelError, SettingError
-from onlinrel_jax.core.policy import Feedback, Offer, Problem
-from onlinrel_jax.core.state import thaw
+from onlinrel_jax.core.policy import Choice, Feedback, Offer, Problem
+from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.core.version import __version__
-from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine import measuring, protocol
 from onlinrel_jax.engine.jaxprs import equations
 from onlinrel_jax.engine.packing import Packed, signature
-from onlinrel_jax.engine.traces import observe
+from onlinrel_jax.engine.sources import Turn
 from onlinrel_jax.vetting.generators import generator_states
 from onlinrel_jax.vetting.mistakes import explained
 
@@ -68,8 +70,12 @@ def software() -> dict[str, str]:
     return versions | {"jaxlib": jaxlib.version.__version__, "optax": metadata.version("optax")}
 
 
-class _Names(eqx.Module):
-    names: tuple[str, ...] = eqx.field(static=True)
+class Watchers(eqx.Module):
+    """The metrics of a simulation. Their code is hashed with each policy's, which they may call."""
+
+    metrics: dict[str, Packed]
+    instance: Any  # Its shapes.
+    knows_means: bool = eqx.field(static=True)
 
 
 class Fingerprinter:
@@ -84,34 +90,44 @@ class Fingerprinter:
         self._codes: dict[Hashable, str] = {}
 
     def environment(self, packed: Packed) -> Packed:
-        return self._hashed(_exercise_environment, packed)
+        return self._hashed(_exercise_environment, [packed])
 
-    def policy(self, packed: Packed, problem: Problem, traces: tuple[str, ...] = ()) -> Packed:
-        return self._hashed(_exercise_policy, packed, problem, _Names(traces))
+    def policy(self, packed: Packed, problem: Problem, watchers: Watchers | None = None) -> Packed:
+        shapes = (problem.arms, problem.dim), (problem.arms,), (problem.arms,)
+        fields: list[Any] = [jax.ShapeDtypeStruct(x, jnp.result_type(float)) for x in shapes]
+        fields.append(jax.ShapeDtypeStruct((problem.arms,), bool))
+        drawn = Round(*fields)
+        parts = [packed, *(watchers.metrics.values() if watchers else ())]
+        return self._hashed(_exercise_policy, parts, problem, drawn, watchers)
 
-    def _hashed(self, exercise: Callable[..., Any], packed: Packed, *more: Any) -> Packed:
-        if _is_built_in(packed.unpack()):
-            return packed  # `software` speaks for it.
+    def _hashed(self, exercise: Callable[..., Any], parts: list[Packed], *more: Any) -> Packed:
+        """The first of the parts, with a hash of what they all do."""
+        packed = parts[0]
+        if not (own := [x.unpack() for x in parts if not _is_built_in(x.unpack())]):
+            return packed  # `software` speaks for them.
         known_as = signature((packed, more)), jnp.result_type(float)
         if known_as not in self._codes:
-            code, calls_back = _steady_code(exercise, packed, more)
-            self._codes[known_as] = digest(code, self.salt) if calls_back else code
+            code, calls_back = _steady_code(exercise, packed, more, own)
+            self._codes[known_as] = f"{code}+{self.salt}" if calls_back else code
         return dataclasses.replace(packed, code=self._codes[known_as])
 
 
-def _steady_code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[str, bool]:
+def _steady_code(
+    exercise: Callable[..., Any], packed: Packed, more: tuple, components: list[Any]
+) -> tuple[str, bool]:
     """Refuse code that draws from a generator of its own: a trace would freeze one draw."""
-    component, codes = packed.unpack(), []
+    codes = []
     for _ in range(3):  # More than once, since another thread may draw meanwhile.
-        before = generator_states(component)
+        before = generator_states(components)
         codes.append(_code(exercise, packed, more))
         if codes[-1] != codes[0]:
             break
-        if generator_states(component) == before and (len(codes) > 1 or codes[0] in _steady):
+        if generator_states(components) == before and (len(codes) > 1 or codes[0] in _steady):
             _steady.append(codes[0])
             return codes[0]
+    names = " or ".join(type(component).__name__ for component in components)
     raise SettingError(
-        f"{type(component).__name__} does not do the same each time that it is called, as with "
+        f"{names} does not do the same each time that it is called, as with "
         "np.random, the clock or a counter. Its Python runs only once, so one draw would serve "
         "all rounds and runs: draw with ol.random from the key, and count in the state"
     )
@@ -128,7 +144,8 @@ def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[st
 
     key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
     try:
-        traced = jax.jit(afresh).trace(packed, np.int32(1), key, *more)
+        # Without its unused arguments, code that reads one setting would pass for that of another.
+        traced = jax.jit(afresh, keep_unused=True).trace(packed, np.int32(1), key, *more)
     except OnLinRelError:
         raise
     except Exception as error:
@@ -144,8 +161,9 @@ def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[st
 def _is_built_in(value: Any) -> bool:
     if isinstance(value, eqx.Module):
         settings = (getattr(value, field.name) for field in dataclasses.fields(value))
-        ours = type(value).__module__.startswith("onlinrel_jax.")
-        return ours and all(map(_is_built_in, settings))
+        return is_ours(type(value)) and all(map(_is_built_in, settings))
+    if isinstance(value, dict):
+        return all(map(_is_built_in, value.values()))
     return value is None or isinstance(value, str | Notes | Real | np.ndarray | np.generic)
 
 
@@ -153,26 +171,59 @@ def _exercise_environment(packed: Packed, round: Array, key: PRNGKeyArray) -> An
     environment = packed.unpack()
     instance = protocol.instance(environment, key, key)
     drawn = protocol.draw(environment, instance, round, key)
-    return instance, drawn, environment.theta_norm(instance), environment.faults(drawn)
+    known = environment.theta_norm(instance), environment.true_theta(instance, round)
+    return (
+        instance,
+        drawn,
+        known,
+        environment.faults(drawn),
+        _reaction(environment, instance, drawn, round),
+    )
+
+
+def _reaction(environment: Environment, instance: Any, drawn: Round, arm: Array) -> Any:
+    if not environment.reacts():
+        return None
+    chances = jnp.cos(drawn.means)
+    choice = Choice(arm - 1, chances[0], probabilities=chances)
+    return protocol.react(environment, instance, drawn, choice)
 
 
 def _exercise_policy(
-    packed: Packed, round: Array, key: PRNGKeyArray, problem: Problem, traces: _Names
+    packed: Packed,
+    round: Array,
+    key: PRNGKeyArray,
+    problem: Problem,
+    drawn: Round,
+    watchers: Watchers | None,
 ) -> Any:
-    policy = packed.unpack()
-    # Values made from an argument, so that nothing in the policy can be folded away.
-    features = jnp.full((problem.arms, problem.dim), round, float)
-    offer = Offer(features, features[:, 0] > 0, round)
+    """Every value comes from an argument of its own, so that none can stand in for another."""
+    policy, offer = packed.unpack(), Offer(drawn.features, jnp.asarray(drawn.available), round)
     state = protocol.init(policy, problem, key)
     choice = protocol.select(policy, state, offer, key)
     arm = jnp.asarray(choice.arm, jnp.int32)
-    feedback = Feedback(features[0], arm, features[0, 0], round, choice.note)
+    feedback = Feedback(drawn.features[0], arm, drawn.rewards[0], round, choice.note)
     updated = protocol.update(policy, state, feedback)
-    traced = observe(traces.names, policy, updated, offer, choice, features[:, 0])
-    warned = protocol.symptoms(policy, state, updated, offer)
-    of_agents = []  # A simulation may never ask for these, so they need not work.
-    with contextlib.suppress(Exception):
-        of_agents.append(policy.bounds(thaw(updated), offer))
-    with contextlib.suppress(Exception):
-        of_agents.append(policy.note_for(thaw(updated), offer, arm))
-    return state, choice, updated, protocol.faults(policy, updated), traced, warned, of_agents
+    seen = [state, choice, updated, protocol.faults(policy, updated)]
+    seen += [
+        protocol.symptoms(policy, state, updated, offer),
+        protocol.stops(policy, updated, offer),
+    ]
+    if watchers:
+        turn, metrics = Turn(drawn, offer, choice, watchers.instance, None), watchers.metrics
+        step = measuring.step_of(
+            turn, policy, state, updated, random.fold_in(key, 1), watchers.knows_means
+        )
+        first = measuring.init(metrics, problem)
+        second, _ = measuring.update(metrics, first, step)
+        seen += [first, second, measuring.read(metrics, second)]
+    own = thaw(updated)
+    for of_agents in (  # A simulation may never ask for these, so they need not work.
+        lambda: policy.bounds(own, offer),
+        lambda: policy.note_for(own, offer, arm),
+        lambda: policy.recommend(own, offer),
+        lambda: freeze(policy.adopt(own, thaw(state))) if watchers is None else None,
+    ):
+        with contextlib.suppress(Exception):
+            seen.append(of_agents())
+    return seen

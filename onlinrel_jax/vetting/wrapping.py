@@ -1,5 +1,7 @@
 """Checks that a user's policy is still the same policy when it gets one model for each arm."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -9,10 +11,13 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from onlinrel_jax.backend.compiling import jitted, traced_as
 from onlinrel_jax.core import random
+from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.per_arm import Copies, CopiesState, PerArm, of_arm
 from onlinrel_jax.core.policy import Feedback, IndexPolicy, Offer, Policy, Problem
+from onlinrel_jax.core.rule import Composed
 from onlinrel_jax.core.state import thaw
+from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.engine import protocol
 from onlinrel_jax.engine.jaxprs import Marks, marks_on, spread
 from onlinrel_jax.engine.packing import Packed
@@ -21,16 +26,24 @@ _TRIAL_ROUNDS = 3
 _NOT_ALONE = "an arm's score depends on its number or on the other arms"
 
 
-def copied(hashed: Packed, problem: Problem, per_arm: PerArm) -> PerArm:
+def copied(per_arm: PerArm, problem: Problem, hash_of: Callable[[Policy], Packed]) -> PerArm:
     """What to play for a policy that was put in `PerArm` unasked, and did not say what it wants.
 
     What its program or a short trial shows is refused at once. The rest is watched for in play.
+    A learner under a rule needs no such guessing.
     """
-    policy = hashed.unpack()
+    policy = per_arm.policy
+    while isinstance(policy, Wrapper) and not isinstance(policy, Composed | PerArm):
+        policy = policy.inner
     kind = type(policy)
-    if kind.wrap_learner is not Policy.wrap_learner or kind.__module__.startswith("onlinrel_jax."):
+    if (
+        kind.wrap_learner is not Policy.wrap_learner
+        or is_ours(kind)
+        or not isinstance(policy, Policy)
+    ):
         return per_arm
-    if kind.select is not IndexPolicy.select and policy.rule() is None:
+    hashed = hash_of(policy)
+    if type(policy).select is not IndexPolicy.select and policy.rule() is None:
         raise SettingError(_refusal(policy, "it is no IndexPolicy"))
     context = traced_as(hashed.code)
     with context():
@@ -56,13 +69,14 @@ class _Watched(PerArm):
     arms: int = eqx.field(static=True)
 
     @property
-    def _wrapped(self) -> Policy:
-        return _WatchedCopies(self.policy, self.arms)
+    def inner(self) -> Policy:
+        return self.policy.wrap_learner(partial(_WatchedCopies, arms=self.arms))
 
 
 class _WatchedCopies(Copies):
     """Stops the run if a copy that is shown all arms would not score each as it scores its own."""
 
+    learner: Policy
     arms: int = eqx.field(static=True)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> CopiesState:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import onlinrel_jax as ol
-from onlinrel_jax.study.catalog import BUILT_IN
+from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from tests.helpers import assert_within_errors, simulate
 
 pytestmark = [
@@ -35,7 +35,7 @@ def test_scores_agree_for_as_long_as_the_histories_do(dim, dtype, tolerance):
         )
 
 
-@pytest.mark.parametrize("kind", BUILT_IN[ol.Policy])
+@pytest.mark.parametrize("kind", BUILT_IN.values())
 def test_regret_agrees(kind):
     clicks = ol.LinearBandit(noise="bernoulli", link="logistic", theta_scale=2)
     cpu, gpu = on_both(kind(), clicks, 300, instances=512, record=1)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from helpers import setup_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
@@ -15,10 +16,9 @@ import onlinrel_jax as ol
 from onlinrel_jax.backend import lanes
 from onlinrel_jax.backend.lanes import on_transposes, transpose
 from onlinrel_jax.backend.program import advance_tile
-from onlinrel_jax.engine.packing import in_groups, pack, precision
-from onlinrel_jax.engine.step import Setup
+from onlinrel_jax.engine.packing import precision
+from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from onlinrel_jax.runtime.plan import shapes_of_tile
-from onlinrel_jax.study.catalog import BUILT_IN
 
 TABLE = np.arange(24.0, dtype=np.float32).reshape(2, 4, 3)
 SHARED = jnp.int32(2)
@@ -194,7 +194,7 @@ def test_an_update_by_a_function_is_not_taken_for_a_plain_one():
     np.testing.assert_array_equal(on_transposes(batched, jnp.zeros((3, 2))).T, [[1, 1, 0]] * 2)
 
 
-@pytest.mark.parametrize("kind", BUILT_IN[ol.Policy])
+@pytest.mark.parametrize("kind", BUILT_IN.values())
 def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
     slow = set()
     between = lanes._between_transposes
@@ -205,7 +205,7 @@ def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
 
     monkeypatch.setattr(lanes, "_between_transposes", spy)
     with precision("float32"):
-        setup = Setup(in_groups([pack(kind(), "float32")])[0], pack(ol.LinearBandit(), "float32"))
+        setup = setup_of(kind(), ol.LinearBandit())
         advance = partial(advance_tile, setup, runs_last=True)
         jax.eval_shape(advance, shapes_of_tile(setup, 100, 4), np.int32(0), np.ones(3, np.int32))
     assert "iota" in slow  # It has no operands to transpose, and shows that the spy was called.

@@ -4,18 +4,13 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
+from helpers import setup_of
 
 import onlinrel_jax as ol
 from onlinrel_jax.backend.program import advance_tile
-from onlinrel_jax.engine.packing import in_groups, pack, precision
-from onlinrel_jax.engine.step import Setup
+from onlinrel_jax.engine.packing import precision
+from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from onlinrel_jax.runtime.plan import shapes_of_tile
-from onlinrel_jax.study.catalog import BUILT_IN
-
-
-def setup_of(policies, environment):
-    groups, _ = in_groups([pack(policy, "float32") for policy in policies])
-    return Setup(groups, pack(environment, "float32"))
 
 
 def exported(policies, environment, platform, runs_last=True):
@@ -29,14 +24,14 @@ def exported(policies, environment, platform, runs_last=True):
 
 
 def test_every_policy_lowers_for_cuda_with_no_call_to_the_host():
-    module = exported([kind() for kind in BUILT_IN[ol.Policy]], ol.LinearBandit(), "cuda")
+    module = exported([kind() for kind in BUILT_IN.values()], ol.LinearBandit(), "cuda")
     (called,) = set(re.findall(r"custom_call @(\w+)", module))
     assert "solver_syev" in called
     assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv)", module)
 
 
 def test_matrix_products_on_a_gpu_are_full_float32():
-    module = exported(ol.figure2_policies().values(), ol.LinearBandit(40), "cuda", runs_last=False)
+    module = exported(ol.figure2_policies(), ol.LinearBandit(40), "cuda", runs_last=False)
     products = re.findall(r"stablehlo\.dot_general.*", module)
     assert products
     assert all("[HIGHEST, HIGHEST]" in product for product in products)

@@ -4,14 +4,14 @@ import pytest
 
 import onlinrel_jax as ol
 from onlinrel_jax.core.component import describe
-from onlinrel_jax.study.catalog import BUILT_IN
+from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from tests.helpers import Gap
 
 
 @pytest.mark.parametrize(
     "component",
     [
-        *(kind() for kind in BUILT_IN[ol.Policy]),
+        *(kind() for kind in BUILT_IN.values()),
         ol.PerArm(ol.OnLinRel(residual=True)),
         ol.LinearBandit(theta=[[1, 2], [3, 4]], change_after=[9], delay=3, batch=2),
     ],

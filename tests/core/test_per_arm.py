@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onlinrel_jax as ol
-from onlinrel_jax.study.catalog import BUILT_IN
+from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from tests.helpers import Always, simulate
 from tests.reference import baselines, learners
 
@@ -53,7 +53,7 @@ def test_it_plays_as_one_model_on_a_block_of_features_for_each_arm(policy):
 def test_every_policy_learns_a_table():
     X = np.random.default_rng(2).normal(size=(400, 2))
     table = ol.ClassificationBandit(X, (X @ [[1, -1, 0], [0, 0, 1]]).argmax(1))
-    policies = {kind.__name__: kind() for kind in BUILT_IN[ol.Policy]}
+    policies = {kind.__name__: kind() for kind in BUILT_IN.values()}
     policies |= {"SupLinRel": ol.SupLinRel(0.1, 0.05), "SupLinUCB": ol.SupLinUCB(0.1, 0.05)}
     result = simulate(policies, table, 400, seeds=16, traces=["residual", "stage"])
     mistakes = ol.summarize(result)["mean"]

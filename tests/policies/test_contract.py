@@ -7,7 +7,7 @@ import optax
 import pytest
 
 import onlinrel_jax as ol
-from onlinrel_jax.study.catalog import BUILT_IN
+from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from tests.helpers import assert_within_errors, simulate
 
 
@@ -24,7 +24,7 @@ class GradientGreedy(ol.IndexPolicy):
         return theta + self.rate * (feedback.reward - feedback.features @ theta) * feedback.features
 
 
-POLICIES = {kind.__name__: kind() for kind in BUILT_IN[ol.Policy]} | {
+POLICIES = {kind.__name__: kind() for kind in BUILT_IN.values()} | {
     "residual": ol.OnLinRel(residual=True),
     "SupLinRel": ol.SupLinRel(width_scale=0.05),
     "SupLinRel by ucb": ol.SupLinRel(width_scale=0.05, explore="ucb"),
@@ -109,7 +109,7 @@ def test_every_policy_learns_with_all_options_of_the_environment_at_once():
         delay=3,
         batch=2,
     )
-    kinds = {kind.__name__: POLICIES[kind.__name__] for kind in BUILT_IN[ol.Policy]}
+    kinds = {kind.__name__: POLICIES[kind.__name__] for kind in BUILT_IN.values()}
     result = simulate(kinds, environment, 300, instances=32)
     assert (result["regret"].diff("round") >= -1e-5).all()
     assert (ol.compare(result, baseline="Uniform")["high"] < 0).all()

@@ -37,7 +37,7 @@ def test_a_summary_has_the_statistics_of_the_whole(instances, seeds, monkeypatch
         (lambda x: ol.band(x, kind="simultaneous"), "a simultaneous band"),
         (lambda x: ol.summarize(x, kind="simultaneous"), "a simultaneous band"),
         (lambda x: ol.plot_regret(x, kind="quantile"), "a quantile band"),
-        (lambda x: ol.compare(x, round=5), "a comparison at round 5"),
+        (lambda x: ol.compare(x, round=5), "a comparison before the horizon"),
         (lambda x: ol.band(x.sel(instance=[0, 1])), "a selection of runs"),
     ],
 )

@@ -12,7 +12,7 @@ import numpy as np
 
 from onlinrel_jax.core.checks import is_number
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import METRICS, POLICY_AXIS, TRACES
+from onlinrel_jax.core.result import POLICY_AXIS, attributes_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -118,7 +118,7 @@ def round_name(table: Any) -> str:
 
 
 def metric_name(metric: str) -> str:
-    return (METRICS | TRACES).get(metric, metric).capitalize()
+    return attributes_of(metric)["long_name"].capitalize()
 
 
 def drawn_text(label: str) -> str:

@@ -1,11 +1,14 @@
 """Bands around mean curves."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from scipy.special import stdtrit
 
 from onlinrel_jax.analysis.statistics.runs import Runs
 from onlinrel_jax.core.checks import check_choice, check_number
+from onlinrel_jax.core.result import RUN_DIMS, is_censored
 
 BANDS = {
     "pointwise": "pointwise Student band for the mean",
@@ -30,7 +33,7 @@ def band(
         kind: "pointwise" covers the true mean at any one round. "simultaneous" covers it at all
             recorded rounds at once. "quantile" holds the middle of the runs themselves, and does
             not shrink as runs are added.
-        metric: "regret", "realized_regret" or "reward".
+        metric: "regret", "realized_regret", "reward", or any other that was recorded.
     """
     return band_of(Runs.of(result, metric), level, kind)
 
@@ -45,9 +48,10 @@ def band_of(runs: Runs, level: float, kind: str) -> xr.Dataset:
         low, high, description = error, error, f"no band; {runs}"
     elif kind == "quantile":
         tails = [(1 - level) / 2, (1 + level) / 2]
-        low, high = runs.curves.quantile(tails, ("instance", "seed"), skipna=False).drop_vars(
-            "quantile"
-        )
+        # Nothing can be interpolated next to a censored run, which is infinite.
+        method: Any = "inverted_cdf" if is_censored(runs.curves.name) else "linear"
+        ends = runs.curves.quantile(tails, RUN_DIMS, method=method, skipna=False)
+        low, high = ends.drop_vars("quantile")
     else:
         multiple = _multiple(runs, level, kind)
         low, high = mean - error * multiple, mean + error * multiple

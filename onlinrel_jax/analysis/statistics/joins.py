@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.log_error import LOG_COORDINATES, LOG_FACTS, RUN_SUMS, log_error
+from onlinrel_jax.core.log_error import LOG_FACTS, LOG_VARIABLES, RUN_SUMS, log_error
 from onlinrel_jax.core.result import DIMS, LOG_ERROR, RUN_DIMS, SUMMARY_DIMS
 
 
@@ -60,12 +60,21 @@ def check_runs_are_whole(curves: xr.DataArray, accepted: xr.DataArray | None = N
 
 def shared_error(result: xr.Dataset, reward: xr.DataArray) -> xr.DataArray:
     """The error that is due to the log, for just the runs that `result` holds."""
-    if all(name in result.coords for name in LOG_COORDINATES):
-        sums = [over(result[name], DIMS).reset_coords(drop=True) for name in RUN_SUMS]
-        if sums[0].variable.broadcast_equals(reward.variable):  # It has not been rescaled.
-            return log_error(*sums, *(_of_one_log(result[name]) for name in LOG_FACTS))
     stored = over(result[LOG_ERROR], ("policy", "round"))
-    return (stored**2).mean(_run_dims(stored), skipna=False) ** 0.5
+    stored = (stored**2).mean(_run_dims(stored), skipna=False) ** 0.5
+    if not (all(name in result for name in LOG_VARIABLES) and (result["log_unit"] == 1).all()):
+        return stored  # Whatever arithmetic the reward has been through, so has this.
+    sums = [over(result[name], DIMS).reset_coords(drop=True) for name in RUN_SUMS]
+    error = log_error(*sums, *(_of_one_log(result[name]) for name in LOG_FACTS))
+    if sums[0].variable.broadcast_equals(reward.variable):
+        return error
+    scale = (reward * sums[0]).sum(RUN_DIMS) / (sums[0] ** 2).sum(RUN_DIMS)
+    if (abs(reward - scale.fillna(0) * sums[0]) > 1e-5 * abs(reward)).any():
+        raise SettingError(
+            "result's reward has been changed by more than a factor, so its error from the log is "
+            "unknown: take the statistics first, or use compare for differences"
+        )
+    return error * abs(scale)
 
 
 def _of_one_log(fact: xr.DataArray) -> xr.DataArray:
@@ -99,7 +108,8 @@ def summary_parts(
     rounds = mean["round"]
     at_horizon = mean.where(rounds == horizon).max("round").mean(_run_dims(mean), skipna=False)
     expected = final.mean(RUN_DIMS)
-    agrees = abs(at_horizon - expected) <= 1e-9 * abs(final).mean(RUN_DIMS)
+    agrees = abs(at_horizon - expected) <= 1e-6 * abs(final).mean(RUN_DIMS)
+    agrees |= at_horizon == expected  # Censored runs make both infinite.
     checked = (rounds == horizon).any("round") & expected.notnull()
     unjoined = not _run_dims(mean) and set(final["policy"].values) <= _labels(result)
     spare = [mean.attrs.get(f"{dim}s", np.nan) - final.sizes[dim] for dim in RUN_DIMS]
@@ -108,7 +118,24 @@ def summary_parts(
     if (mean.notnull() & (rounds > horizon)).any() or (checked & ~explained).any():
         raise _unknown_horizons()
     whole = not _run_dims(mean) and spare == [0, 0] and (unjoined or bool(checked.any()))
-    return final, mean, sd, whole
+    return (
+        final,
+        mean,
+        sd,
+        whole and _spreads_agree(final, sd.where(rounds == horizon).max("round")),
+    )
+
+
+def _spreads_agree(final: xr.DataArray, sd: xr.DataArray) -> bool:
+    """Whether the sd at the horizon is that of the final values. A subtraction leaves it wrong."""
+    units, unit = (
+        (final.mean("seed"), "instance") if final.sizes["instance"] > 1 else (final, "seed")
+    )
+    if units.sizes[unit] == 1:
+        return True
+    with np.errstate(invalid="ignore"):
+        own = units.std(unit, ddof=1, skipna=False)
+    return not (abs(own - sd) > 1e-5 * abs(final).mean(RUN_DIMS)).any()
 
 
 def _unknown_horizons() -> SettingError:

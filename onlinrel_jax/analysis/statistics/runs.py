@@ -15,8 +15,17 @@ from onlinrel_jax.analysis.statistics.joins import (
 )
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.log_error import LOG_COORDINATES
-from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, METRICS, RUN_DIMS, SUMMARY_DIMS
+from onlinrel_jax.core.log_error import LOG_VARIABLES
+from onlinrel_jax.core.result import (
+    ACCEPTED,
+    DIMS,
+    LOG_ERROR,
+    METRICS,
+    RUN_DIMS,
+    STATE_OF,
+    SUMMARY_DIMS,
+    is_censored,
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class Runs:
             raise SettingError(f"result must be an xarray Dataset, not {type(result).__name__}")
         if LOG_ERROR in result and "regret" in str(metric):
             raise SettingError("the replay of a log has no regret: pass the metric 'reward'")
-        check_choice("metric", metric, _metrics(result))
+        check_choice("metric", metric, metrics_in(result))
         if metric not in result:
             return Summary(*summary_parts(result, metric))
         if result[metric].attrs.get("ancillary_variables") == LOG_ERROR and LOG_ERROR not in result:
@@ -45,7 +54,6 @@ class Runs:
         curves = over(result[metric].astype(float, copy=False), DIMS)
         if metric in METRICS and (LOG_ERROR not in result or ACCEPTED in result):
             check_runs_are_whole(curves, result.get(ACCEPTED))
-        curves = curves.drop_vars(LOG_COORDINATES, errors="ignore")
         if metric == "reward" and LOG_ERROR in result:
             return Runs(curves, log_error=shared_error(result, curves))
         return Runs(curves)
@@ -64,7 +72,17 @@ class Runs:
     def units(self) -> xr.DataArray:
         """The curves of the units, along the dimension "unit"."""
         within = "seed" if self.unit == "instance" else "instance"
-        return self.curves.mean(within, skipna=False).rename({self.unit: "unit"})
+        return self._uncensored(self.curves.mean(within, skipna=False)).rename({self.unit: "unit"})
+
+    def censored(self) -> dict[str, xr.DataArray]:
+        """A table's column for how many runs have not stopped, if the metric is of that kind."""
+        if not is_censored(self.curves.name):
+            return {}
+        return {"censored": (~(abs(self.curves) < np.inf)).sum(RUN_DIMS)}
+
+    def _uncensored(self, means: xr.DataArray) -> xr.DataArray:
+        """A mean is unknown while any of its runs has not stopped."""
+        return means.where(np.isfinite(means)) if is_censored(self.curves.name) else means
 
     def mean_and_error(self) -> tuple[xr.DataArray, xr.DataArray]:
         """The mean and its standard error, which is NaN for one unit."""
@@ -125,11 +143,15 @@ class Summary(Runs):
 
     def mean_and_error(self) -> tuple[xr.DataArray, xr.DataArray]:
         if not self.whole:
-            self.all_curves("the mean curve of a join or a selection of runs")
-        return self.mean.drop_attrs(), self.sd.drop_attrs() / np.sqrt(self.unit_count)
+            self.all_curves("the mean curve of a join, a difference or a selection of runs")
+        mean, sd = self._uncensored(self.mean.drop_attrs()), self.sd.drop_attrs()
+        return mean, sd / np.sqrt(self.unit_count)
 
     def median(self) -> xr.DataArray:
         return self.mean * np.nan
+
+    def censored(self) -> dict[str, xr.DataArray]:
+        return dict.fromkeys(super().censored(), self.mean * np.nan)
 
     def at(self, round: int | None) -> Runs:
         mean, sd = map(_round_picker(self.mean, round), (self.mean, self.sd))
@@ -140,9 +162,11 @@ class Summary(Runs):
         )
 
 
-def _metrics(result: xr.Dataset) -> list[str]:
-    names = [str(name) for name in result.data_vars if name not in ("arm", ACCEPTED, LOG_ERROR)]
-    return [x for x in METRICS if {f"{x}_{part}" for part in SUMMARY_DIMS} <= set(names)] or names
+def metrics_in(result: xr.Dataset) -> list[str]:
+    others = "arm", ACCEPTED, LOG_ERROR, *LOG_VARIABLES
+    names = [str(k) for k, x in result.items() if k not in others and STATE_OF not in x.attrs]
+    stems = [x.removesuffix("_mean") for x in names if "seed" not in result[x].dims]
+    return [x for x in stems if {f"{x}_{part}" for part in SUMMARY_DIMS} <= set(names)] or names
 
 
 def _round_picker(

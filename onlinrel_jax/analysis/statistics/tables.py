@@ -26,7 +26,9 @@ def summarize(
     """A row for each policy and swept value, at the last round or at another recorded `round`.
 
     The columns are `mean`, its standard error `se`, the band's `low` and `high`, the `median` of
-    the runs, and what they describe. The other arguments are those of `band`.
+    the runs, and what they describe. The other arguments are those of `band`. For
+    "stopping_time", `censored` counts the runs that have not stopped, and if there are any the
+    mean is NaN.
     """
     runs = Runs.of(result, metric)
     final = runs.at(round)
@@ -41,7 +43,7 @@ def summarize(
         "low": bands["low"],
         "high": bands["high"],
         "median": final.median(),
-    }
+    } | final.censored()
     name = kind if runs.unit_count > 1 else "none"
     table = _frame(columns, when)
     return table.assign(
@@ -69,16 +71,18 @@ def compare(
         baseline: compare each other policy with this one, instead of all pairs.
         correction: for the number of rows: "holm" or "bonferroni" for the p-values, both with
             Bonferroni's intervals, or "none".
-        metric: "regret", "realized_regret" or "reward".
+        metric: "regret", "realized_regret", "reward", or any other that was recorded.
         round: a recorded round.
     """
     check_number("level", level, above=0, below=1)
     check_choice("correction", correction, CORRECTIONS)
     runs = Runs.of(result, metric).at(round)
-    finals = runs.all_curves(f"a comparison at round {round}")
+    finals = runs.all_curves("a comparison before the horizon")
     pairs = _pairs([str(label) for label in finals["policy"].values], baseline)
-    difference, error = runs.differences(*map(list, zip(*pairs, strict=True))).mean_and_error()
-    table = _frame({"difference": difference, "se": error}, finals["round"]).reset_index()
+    paired = runs.differences(*map(list, zip(*pairs, strict=True)))
+    difference, error = paired.mean_and_error()
+    columns = {"difference": difference, "se": error} | paired.censored()
+    table = _frame(columns, finals["round"]).reset_index()
     when = table.pop("round")
     labels = np.array(pairs)[table.pop("policy")]
     table.insert(0, "policy", labels[:, 0])

@@ -65,6 +65,13 @@ class LeastSquares(NamedTuple):
             leverage=leverage,
         )
 
+    def with_ridge(self, new: float, old: Float[Array, ""] | None) -> "LeastSquares":
+        """The fit to the same data under another ridge, V' = V + (new − old)·I."""
+        change, axes = 0 if old is None else new - old, jnp.eye(len(self.theta))
+        whitened = axes + change * self.root.T @ self.root  # rootᵀ V' root
+        root = self.root @ LeastSquares.from_gram(whitened, self.theta).root
+        return LeastSquares(root, self.theta - change * root @ (self.theta @ root), self.leverage)
+
     def lost_precision(self) -> Bool[Array, ""]:
         """Whether the latest update may be off by 1%. Its error is about eps · sqrt(leverage)."""
         return self.leverage > (0.01 / float(jnp.finfo(self.root.dtype).eps)) ** 2

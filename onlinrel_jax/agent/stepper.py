@@ -1,0 +1,171 @@
+"""What an `Agent` is made of: its settings, its compiled steps and its memory."""
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from onlinrel_jax.agent import steps
+from onlinrel_jax.agent.files import Arrays
+from onlinrel_jax.agent.memory import Decision, Memory
+from onlinrel_jax.core.checks import as_array, as_count, as_mask, check_kind, check_number
+from onlinrel_jax.core.errors import SettingError, SimulationError
+from onlinrel_jax.core.policy import Feedback, Offer, Policy, Problem
+from onlinrel_jax.core.state import SavedState, as_saved, filled, named_arrays, thaw
+from onlinrel_jax.engine.packing import dtype_name, precision, signature
+
+_SETTINGS = ("dim", "arms", "horizon", "seed", "dtype", "theta_norm")
+
+
+class Stepper:
+    def __init__(
+        self,
+        policy: Policy,
+        dim: int,
+        arms: int,
+        horizon: int,
+        *,
+        seed: int = 0,
+        dtype: Any = "float32",
+        theta_norm: float | None = None,
+    ) -> None:
+        self.dtype = dtype_name(dtype)
+        self.dim, self.arms = as_count("dim", dim), as_count("arms", arms)
+        self.horizon, self.seed = as_count("horizon", horizon), as_count("seed", seed, least=0)
+        if theta_norm is not None:
+            check_number("theta_norm", theta_norm, at_least=0)
+        self.theta_norm = None if theta_norm is None else float(theta_norm)
+        norm = None if theta_norm is None else np.array(theta_norm, self.dtype)
+        self._problem = Problem(self.dim, self.arms, self.horizon, norm)
+        self._policy, self._steps = policy, self._steps_for(policy)
+        self._memory = Memory(self._steps.fresh, self._steps.fresh)
+
+    def __repr__(self) -> str:
+        return f"Agent({self.policy!r}, dim={self.dim}, arms={self.arms}, at round {self.round})"
+
+    @property
+    def round(self) -> int:
+        return self._memory.round
+
+    @round.setter
+    def round(self, number: int) -> None:
+        self._memory.round = as_count("round", number)
+
+    @property
+    def open_choices(self) -> list[Decision]:
+        return [x.decision for x in self._memory.open.values()]
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        own = self._steps_for(policy)
+        self._adopt(own, self.saved_state().arrays)
+        self._policy, self._steps = policy, own
+
+    @property
+    def state(self) -> Any:
+        return thaw(self._memory.state)
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        saved = as_saved(state)
+        self._adopt(self._steps, saved.arrays)
+        own_round = 1 if isinstance(state, SavedState) else self.round
+        self.round = max(saved.rounds + 1, own_round)
+
+    def saved_state(self) -> SavedState:
+        """What it has learnt, and in how many rounds, for `WarmStart` or another agent."""
+        return SavedState(named_arrays(self._memory.state), self.round - 1)
+
+    def _adopt(self, own: steps.Steps, arrays: Arrays) -> None:
+        with precision(self.dtype):
+            try:
+                saved = filled(own.fresh, arrays)
+            except SettingError as error:
+                raise SettingError(
+                    f"state is not one of {own.policy!r} with dim={self.dim}, arms={self.arms} and "
+                    f"horizon={self.horizon}: {error}"
+                ) from None
+        state, faults = own(steps.adopt, own.fresh, saved)
+        self._raise_faults(faults)
+        self._memory.state = state
+        if signature(self._memory.earlier) != signature(state):
+            self._memory.earlier = state
+
+    def _steps_for(self, policy: Policy) -> steps.Steps:
+        check_kind("policy", policy, Policy)
+        own = steps.Steps(policy, self._problem, self.seed, self.dtype)
+        if own.packed.code:  # Traced now, so that a later change to a global leaves it as it is.
+            offer, zero = self._blank_offer(self.arms), np.int32(0)
+            choice, _ = own.shapes(steps.select, own.fresh, offer, zero)
+            z = offer.features[0]
+            own.shapes(steps.update, own.fresh, Feedback(z, zero, z[0], offer.round, choice.note))  # type: ignore[arg-type]
+            with contextlib.suppress(Exception):  # Not every policy can explain.
+                own.shapes(steps.bounds, own.fresh, offer)
+        return own
+
+    def _flattened(self) -> tuple[dict[str, Any], Arrays]:
+        facts, arrays = self._memory.flattened()
+        return facts | {name: getattr(self, name) for name in _SETTINGS}, arrays
+
+    def __getstate__(self) -> dict[str, Any]:
+        facts, arrays = self._flattened()
+        added = {k: x for k, x in vars(self).items() if k not in ("_steps", "_memory")}
+        return {"policy": self.policy, "facts": facts, "arrays": arrays, "attributes": added}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        def like(count: int) -> Any:
+            offer = self._blank_offer(count)
+            choice, _ = self._steps.shapes(steps.select, self._steps.fresh, offer, np.int32(0))
+            return offer, choice.note
+
+        vars(self).update(kept.get("attributes", {}))  # A subclass may have its own.
+        Stepper.__init__(self, kept["policy"], **{name: kept["facts"][name] for name in _SETTINGS})
+        with precision(self.dtype):
+            self._memory = Memory.restored(kept["facts"], kept["arrays"], self._steps.fresh, like)
+
+    def _blank_offer(self, count: int) -> Offer:
+        return Offer(np.zeros((count, self.dim), self.dtype), np.ones(count, bool), np.int32(1))  # type: ignore[arg-type]
+
+    def _offer(self, features: Any, available: Any = None) -> tuple[Offer, int]:
+        """An offer, and how many arms it was given."""
+        features = as_array("features", features, arms=None, dim=self.dim)
+        count = size = len(features)
+        mask = np.ones(count, bool) if available is None else available
+        mask = as_mask("available", mask, arms=count)
+        if count != self.arms:
+            self._check_shares_one_model(count)
+            # Padding with unavailable arms saves compilations. Users' code might notice them.
+            size = (
+                count if self._steps.packed.code else max(self.arms, 1 << (count - 1).bit_length())
+            )
+            features, mask = (
+                np.pad(features, [(0, size - count), (0, 0)]),
+                np.pad(mask, (0, size - count)),
+            )
+        return Offer(features.astype(self.dtype), mask, np.int32(self.round)), count  # type: ignore[arg-type]
+
+    def _check_shares_one_model(self, count: int) -> None:
+        other = dataclasses.replace(self._problem, arms=self.arms + 1)
+        shapes = (
+            jax.tree.map(np.shape, x)
+            for x in (self._steps.fresh, self._steps.shapes(steps.begin, other))
+        )
+        if jax.tree.leaves(next(shapes)) != jax.tree.leaves(next(shapes)):
+            raise SettingError(
+                f"features must have shape [arms={self.arms}, dim={self.dim}], not "
+                f"{[count, self.dim]}, since the policy keeps something for each arm: to leave "
+                "arms out, pass available"
+            )
+
+    def _raise_faults(self, faults: dict[str, Array]) -> None:
+        for message, flag in faults.items():
+            if flag:
+                name = type(self.policy).__name__
+                raise SimulationError(f"policy {name!r}, round {self.round}: {message}")

@@ -1,0 +1,58 @@
+"""The learner that most baselines share: ridge regression, at O(d²) an update."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from onlinrel_jax.core import random
+from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.policy import Bounds, Feedback, Learner, Offer, Problem
+from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
+
+
+class RidgeState(NamedTuple):
+    fit: LeastSquares
+    arms: Float[Array, ""]
+    ridge: Float[Array, ""] | None = None  # That which is mixed into the fit.
+
+
+class Ridge(Learner):
+    """Ridge regression. With V = ridge·I + Σ z zᵀ and θ̂ = V⁻¹ Σ r z over the played arms,
+
+        estimate = θ̂·z,    width = sqrt(zᵀV⁻¹z),
+
+    and a sample is θ·z for one θ ~ N(θ̂, V⁻¹). Its state's `fit.theta` is θ̂, and `fit.root` is
+    a matrix R with V⁻¹ = RRᵀ.
+
+    Args:
+        ridge: the penalty of the regression.
+    """
+
+    ridge: float = 1.0
+
+    def __check_init__(self) -> None:
+        check_number("ridge", self.ridge, above=0)
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
+        fit = LeastSquares.from_ridge(problem.dim, self.ridge)
+        return RidgeState(fit, jnp.asarray(problem.arms, float), jnp.asarray(self.ridge, float))
+
+    def bounds(self, state: RidgeState, offer: Offer) -> Bounds:
+        return Bounds(offer.features @ state.fit.theta, state.fit.spread(offer.features))
+
+    def sample(
+        self, state: RidgeState, offer: Offer, key: PRNGKeyArray, scale: float = 1.0
+    ) -> Float[Array, " arms"]:
+        root, theta, _ = state.fit
+        noise = random.normal(key, theta.shape).astype(float)
+        return offer.features @ (theta + scale * (root @ noise))
+
+    def update(self, state: RidgeState, feedback: Feedback) -> RidgeState:
+        return state._replace(fit=state.fit.absorb(feedback.features, feedback.reward))
+
+    def adopt(self, saved: RidgeState, fresh: RidgeState) -> RidgeState:
+        return fresh._replace(fit=saved.fit.with_ridge(self.ridge, saved.ridge))
+
+    def faults(self, state: RidgeState) -> dict[str, Bool[Array, ""]]:
+        return {TOO_LARGE: state.fit.lost_precision()}

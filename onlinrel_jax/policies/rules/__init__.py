@@ -1,0 +1,1 @@
+"""How policies choose, from what a learner believes."""

@@ -1,0 +1,46 @@
+"""The replay of a log: its metrics, and what becomes of them in a result."""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from onlinrel_jax.core.environment import Log
+from onlinrel_jax.core.log_error import LOG_VARIABLES, facts_of, log_error
+from onlinrel_jax.core.result import ACCEPTED, LOG_ERROR
+
+
+def summed_up(curves: xr.Dataset, log: Log) -> xr.Dataset:
+    """Blank the rounds after the log's end, and find each run's rounds and the log's own error."""
+    unplayed = curves[ACCEPTED].values < curves["round"].values
+    for name, curve in curves.items():
+        if name != ACCEPTED:
+            curve.values[unplayed] = np.nan if curve.dtype.kind == "f" else -1
+    facts = (xr.full_like(curves["policy"], fact, float) for fact in facts_of(log))
+    sources = [curves["reward"].copy(), curves["squared_reward"], *facts]
+    accepted = curves[ACCEPTED].isel(round=-1, drop=True).astype(np.int64)
+    described = {
+        ACCEPTED: accepted.assign_attrs(long_name="rounds accepted"),
+        LOG_ERROR: log_error(*sources).assign_attrs(
+            long_name="standard error of the reward that is due to the log"
+        ),
+    }
+    sources.append(xr.ones_like(sources[-1]))
+    kept = {name: (x.dims, x.values) for name, x in zip(LOG_VARIABLES, sources, strict=True)}
+    curves["reward"].attrs["ancillary_variables"] = LOG_ERROR
+    return curves.drop_vars("squared_reward").assign(described | kept)
+
+
+def warn_if_exhausted(result: xr.Dataset) -> None:
+    if ACCEPTED not in result:
+        return
+    accepted = result[ACCEPTED]
+    short = accepted < result.coords.get("horizon", result["round"].max())
+    if short.any():
+        counts = accepted.where(short)
+        warnings.warn(
+            f"the log ran out in {int(short.sum()):,} of {short.size:,} runs, after "
+            f"{counts.min():,.0f} to {counts.max():,.0f} accepted rounds. They are NaN from there "
+            "on, and tables show the last recorded round that all runs reached",
+            stacklevel=3,
+        )
