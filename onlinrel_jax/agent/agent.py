@@ -183,7 +183,8 @@ class Agent(Stepper):
         (offer, _), memory = self._offer(features, available), self._memory
         choice, faults = self._steps(steps.select, memory.state, offer, np.int32(memory.selects))
         self._raise_faults(faults)
-        chance = None if choice.probability is None else float(choice.probability)
+        is_known = choice.probability is not None and not np.isnan(choice.probability)
+        chance = float(choice.probability) if is_known else None
         decision = Decision(int(choice.arm), self.round, chance)
         if self.round in memory.open and self.round != memory.selected:
             raise SettingError(f"round {self.round} has an open choice already: give it its reward")
@@ -197,7 +198,7 @@ class Agent(Stepper):
         memory, reward = self._memory, as_array("reward", reward).astype(self.dtype)
         features = np.asarray(offer.features)
         feedback = Feedback(features[arm], np.int32(arm), reward, offer.round, note)  # type: ignore[arg-type]
-        state, faults = self._steps(steps.update, memory.state, feedback)
+        state, faults = self._steps(steps.update, memory.state, feedback, offer)
         self._raise_faults(faults)
         if round == self.horizon and self.policy.warnings():
             self._warn_of_symptoms(state, offer)

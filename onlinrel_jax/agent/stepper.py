@@ -105,7 +105,8 @@ class Stepper:
             offer, zero = self._blank_offer(self.arms), np.int32(0)
             choice, _ = own.shapes(steps.select, own.fresh, offer, zero)
             z = offer.features[0]
-            own.shapes(steps.update, own.fresh, Feedback(z, zero, z[0], offer.round, choice.note))  # type: ignore[arg-type]
+            feedback = Feedback(z, zero, z[0], offer.round, choice.note)  # type: ignore[arg-type]
+            own.shapes(steps.update, own.fresh, feedback, offer)
             with contextlib.suppress(Exception):  # Not every policy can explain.
                 own.shapes(steps.bounds, own.fresh, offer)
         return own

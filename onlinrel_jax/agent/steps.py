@@ -14,7 +14,7 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.history import History, check_can_observe
 from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, best_arm
 from onlinrel_jax.core.state import freeze, thaw
-from onlinrel_jax.engine import keys, probability, protocol
+from onlinrel_jax.engine import choosing, keys, protocol
 from onlinrel_jax.engine.packing import Packed, pack, precision, signature
 from onlinrel_jax.vetting.fingerprint import Fingerprinter
 from onlinrel_jax.vetting.mistakes import Mistake
@@ -73,33 +73,32 @@ def select(
     _, key = keys.round_keys(run_key, offer.round)
     # Counted down from the top, since the policy's own splits of the key count up from 0.
     key = jnp.where(earlier_selects == 0, key, random.fold_in(key, ~jnp.uint32(earlier_selects)))
-    choice = probability.select(packed, state, offer, key)
-    return choice, protocol.choice_faults(choice, offer, packed)
+    return choosing.select(packed, state, offer, key)
 
 
 def update(
-    packed: Packed, run_key: PRNGKeyArray, state: Any, feedback: Feedback
+    packed: Packed, run_key: PRNGKeyArray, state: Any, feedback: Feedback, offer: Offer
 ) -> tuple[Any, dict]:
-    return _with_faults(packed, state, protocol.update(packed.unpack(), state, feedback))
+    updated, faults = _with_faults(packed, protocol.update(packed.unpack(), state, feedback))
+    return updated, faults | choosing.state_faults(packed, state, updated, offer)
 
 
 def teach(
     packed: Packed, run_key: PRNGKeyArray, state: Any, past: History, problem: Problem, first: Array
 ) -> tuple[Any, dict]:
     taught = past.taught(packed.unpack(), thaw(state), problem, run_key, first)
-    return _with_faults(packed, state, freeze(taught))
+    return _with_faults(packed, freeze(taught))
 
 
 def adopt(packed: Packed, run_key: PRNGKeyArray, fresh: Any, saved: Any) -> tuple[Any, dict]:
     policy = packed.unpack()
     demand = f"{type(policy).__name__}.adopt must return a state"
     adopted = protocol.alike(freeze(policy.adopt(thaw(saved), thaw(fresh))), fresh, demand)
-    return _with_faults(packed, saved, adopted)
+    return _with_faults(packed, adopted)
 
 
-def _with_faults(packed: Packed, before: Any, state: Any) -> tuple[Any, dict]:
-    faults = OrderedDict(protocol.faults(packed.unpack(), state))
-    return state, faults | protocol.state_faults(before, state, packed)
+def _with_faults(packed: Packed, state: Any) -> tuple[Any, dict]:
+    return state, OrderedDict(protocol.faults(packed.unpack(), state))
 
 
 def symptoms(
@@ -136,8 +135,8 @@ def sample_choices(
     """The arms of many independent choices, the probabilities that each declares, and faults."""
 
     def one(key: PRNGKeyArray) -> tuple[Array, Array | None, dict]:
-        choice = protocol.select(packed.unpack(), state, offer, key)
-        return choice.arm, choice.probabilities, protocol.choice_faults(choice, offer, packed)
+        choice, faults = choosing.select(packed, state, offer, key)
+        return choice.arm, choice.probabilities, faults
 
     own_keys = jax.random.split(keys.metrics_key(run_key, offer.round), samples)
     arms, declared, faults = jax.lax.map(one, own_keys, batch_size=_SAMPLES_AT_ONCE)

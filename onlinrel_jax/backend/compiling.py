@@ -9,6 +9,7 @@ maps. JAX frees them only with the jitted function, so each signature gets one o
 never frees the traces of its own functions, about a megabyte a call, so now and then all go.
 """
 
+import gc
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -56,9 +57,15 @@ def traced_as(code: str) -> Callable[[], Any]:
     with _lock:
         _traces += 1
         if _traces % _TRACES_AN_ERA == 0:
-            _kept.clear()
-            jax.clear_caches()
+            forget_all()
         return partial(_context, (code, _traces // _TRACES_AN_ERA))
+
+
+def forget_all() -> None:
+    with _lock:
+        _kept.clear()
+        jax.clear_caches()
+        gc.collect()
 
 
 def jitted(

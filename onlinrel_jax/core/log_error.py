@@ -4,12 +4,14 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.environment import Log
-from onlinrel_jax.core.result import RUN_DIMS
+from onlinrel_jax.core.result import DIMS, RUN_DIMS
 
-# These follow selections and joins. "log_unit" is 1, until arithmetic changes them all.
+# These are coordinates, which follow selections and joins, and which arithmetic leaves alone. An
+# axis of their own, of length 1, keeps them from clinging to `result["reward"]`.
+LOG_AXIS = "log_source"
 RUN_SUMS = ("log_reward", "log_squared_reward")
 LOG_FACTS = ("log_rounds", "log_variance", "log_unseen_variance")
-LOG_VARIABLES = (*RUN_SUMS, *LOG_FACTS, "log_unit")
+LOG_COORDINATES = dict.fromkeys(RUN_SUMS, DIMS) | dict.fromkeys(LOG_FACTS, ("policy",))
 
 
 def facts_of(log: Log) -> tuple[float, float, float]:

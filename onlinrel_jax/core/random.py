@@ -35,10 +35,6 @@ def threefry(key: PRNGKeyArray, high: ArrayLike, low: ArrayLike) -> UInt32[Array
             x = x + y
             y = x ^ ((y << rotation) | (y >> (32 - rotation)))
         x, y = x + schedule[step % 3], y + (schedule[(step + 1) % 3] + step)
-    return _computed_once(x)
-
-
-def _computed_once(x: Array) -> Array:
     return computed_once(x)
 
 
@@ -70,16 +66,16 @@ def normal(key: PRNGKeyArray, shape: Shape = ()) -> Float32[Array, "..."]:
     """Standard normal, by Box and Muller's transform. Never 0; the tails end at 6.6."""
     size = math.prod(shape)
     length, phase = bits(key, (2, (size + 1) // 2))
-    radius = _computed_once(jnp.sqrt(2 * _exponential(length)))
+    radius = computed_once(jnp.sqrt(2 * _exponential(length)))
     quarter_turn_apart = phase + np.array([[0], [2**30]], np.uint32)
-    return _computed_once(radius * _sine(quarter_turn_apart)).ravel()[:size].reshape(shape)
+    return computed_once(radius * _sine(quarter_turn_apart)).ravel()[:size].reshape(shape)
 
 
 def student(key: PRNGKeyArray, df: ArrayLike, shape: Shape = ()) -> Float32[Array, "..."]:
     """Student's t with `df` degrees of freedom, by Bailey's polar transform (1994)."""
     df = jnp.asarray(df, jnp.float32)
     length, phase = bits(key, (2, *shape))
-    return _computed_once(jnp.sqrt(df * jnp.expm1(2 * _exponential(length) / df)) * _sine(phase))
+    return computed_once(jnp.sqrt(df * jnp.expm1(2 * _exponential(length) / df)) * _sine(phase))
 
 
 def _exponential(word: UInt32[Array, "..."]) -> Float32[Array, "..."]:

@@ -23,10 +23,11 @@ def spread(
     jaxpr: Jaxpr,
     marks: Sequence[Marks],
     through: Callable[[JaxprEqn, Marks], Marks] = lambda equation, marks: marks,
+    opaque: str = "",
 ) -> list[Marks]:
     """Given marks on the inputs, the marks of the inputs on which each output may depend.
 
-    `through` may change the marks that enter an equation.
+    `through` may change the marks that enter an equation. A call named `opaque` is not looked into.
     """
     marked = dict(zip(jaxpr.invars, marks, strict=True))
 
@@ -35,8 +36,12 @@ def spread(
 
     for equation in jaxpr.eqns:
         incoming = [through(equation, read(variable)) for variable in equation.invars]
-        if equation.primitive.name == "jit":
-            outgoing = spread(equation.params["jaxpr"].jaxpr, incoming, through)
+        if equation.primitive.name == "jit" and equation.params["name"] != opaque:
+            outgoing = spread(equation.params["jaxpr"].jaxpr, incoming, through, opaque)
+        elif equation.primitive.name == "cond":
+            index, *operands = incoming
+            each = (spread(x.jaxpr, operands, through, opaque) for x in equation.params["branches"])
+            outgoing = [index.union(*own) for own in zip(*each, strict=True)]
         else:
             outgoing = [Marks().union(*incoming)] * len(equation.outvars)
         marked.update(zip(equation.outvars, outgoing, strict=True))

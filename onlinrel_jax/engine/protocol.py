@@ -18,7 +18,6 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.engine import keys
-from onlinrel_jax.engine.packing import Packed
 
 
 def instance(environment: Environment, instance_key: PRNGKeyArray, run_key: PRNGKeyArray) -> Any:
@@ -112,11 +111,6 @@ def symptoms(policy: Policy, earlier: Any, last: Any, offer: Offer) -> list[Any]
     return [applies(thaw(earlier), thaw(last), offer) for applies in policy.warnings().values()]
 
 
-def state_faults(before: Any, after: Any, hashed: Packed) -> dict[str, Bool[Array, ""]]:
-    """Where an update has made a NaN. A built-in policy's scores would show it."""
-    return new_nans(before, after, "its update put NaN into state") if hashed.code else {}
-
-
 def new_nans(before: Any, after: Any, message: str) -> dict[str, Bool[Array, ""]]:
     """A flag for each leaf, under the message with the leaf's path."""
     leaves = zip(jax.tree.leaves(before), jax.tree.leaves_with_path(after), strict=True)
@@ -129,19 +123,3 @@ def new_nans(before: Any, after: Any, message: str) -> dict[str, Bool[Array, ""]
         for old, (path, new) in leaves
         if jnp.issubdtype(new.dtype, jnp.inexact)
     )
-
-
-def choice_faults(choice: Choice, offer: Offer, hashed: Packed) -> dict[str, Bool[Array, ""]]:
-    """What can be wrong with a choice. JAX would clamp an arm out of range, and say nothing."""
-    arms = len(offer.available)
-    faults = OrderedDict()  # JAX would sort a plain dict, and the first message that applies wins.
-    hint = (
-        "look in your scores or schedule for 0/0, 0 × inf, inf − inf, a negative width, or the "
-        "log or root of a negative number"
-        if hashed.code
-        else "the features, the rewards or a setting may be too large for the dtype"
-    )
-    faults[f"its scores hold NaN: {hint}"] = jnp.asarray(choice.saw_nan)
-    offered = take(offer.available, choice.arm)
-    faults[f"it chose an arm that is unavailable, or outside 0 to {arms - 1}"] = ~offered
-    return faults

@@ -19,6 +19,7 @@ class _Search(NamedTuple):
     rows_read: Int[Array, ""]
     found: Bool[Array, ""]
     choice: Choice
+    faults: dict[str, Bool[Array, ""]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,9 +40,9 @@ class Replay(Source):
             return drawn, dataclasses.replace(offer, round=round), key
 
         def turn(rows_read: Array, select: Select) -> Turn:
-            row, found, choice = self._search(draw_row, select, rows_read)
+            row, found, choice, flags = self._search(draw_row, select, rows_read)
             drawn, offer, _ = draw_row(row)
-            return Turn(drawn, offer, choice, world.instance, row, happens=found)
+            return Turn(drawn, offer, choice, world.instance, row, happens=found, faults=flags)
 
         return turn
 
@@ -50,11 +51,11 @@ class Replay(Source):
 
         def try_next(rows_read: Array) -> _Search:
             drawn, offer, key = draw_row(jnp.minimum(rows_read + 1, self.rows))
-            choice = jax.tree.map(jnp.asarray, select(offer, key))
+            choice, faults = jax.tree.map(jnp.asarray, select(offer, key))
             # A faulty choice also ends the search, so that the step reports it.
-            faulty = choice.saw_nan | ~take(offer.available, choice.arm)
+            faulty = jnp.array(list(faults.values())).any()
             accepted = take(jnp.asarray(drawn.accepts), choice.arm)
-            return _Search(rows_read + 1, accepted | faulty, choice)
+            return _Search(rows_read + 1, accepted | faulty, choice, faults)
 
         def goes_on(so_far: _Search) -> Bool[Array, ""]:
             return ~so_far.found & (so_far.rows_read < self.rows)

@@ -10,7 +10,9 @@ from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.policy import Choice, Offer
 from onlinrel_jax.engine import keys, protocol
 
-Select = Callable[[Offer, PRNGKeyArray], Choice]
+Select = Callable[
+    [Offer, PRNGKeyArray], tuple[Choice, dict[str, Bool[Array, ""]]]
+]  # And its faults.
 
 
 class World(NamedTuple):
@@ -52,7 +54,12 @@ class Source:
     def turns(self, world: World, round: Array) -> Callable[[Any, Select], Turn]:
         """What gives a policy its turn, from its place and its way of choosing."""
         drawn, offer, key = world.draw(round)
-        return lambda place, select: Turn(drawn, offer, select(offer, key), world.instance, place)
+
+        def turn(place: Any, select: Select) -> Turn:
+            choice, faults = select(offer, key)
+            return Turn(drawn, offer, choice, world.instance, place, faults=faults)
+
+        return turn
 
     def last_offer(self, world: World, place: Any, round: Array) -> Offer:
         """An offer like that of the latest round."""
@@ -71,9 +78,9 @@ class Reactive(Source):
 
         def turn(instance: Any, select: Select) -> Turn:
             drawn, offer, key = world._replace(instance=instance).draw(round)
-            choice = select(offer, key)
+            choice, faults = select(offer, key)
             reacted = protocol.react(world.environment, instance, drawn, choice)
-            faults = protocol.new_nans(instance, reacted, f"{name} put NaN into instance")
+            faults |= protocol.new_nans(instance, reacted, f"{name} put NaN into instance")
             return Turn(drawn, offer, choice, instance, reacted, faults=faults)
 
         return turn

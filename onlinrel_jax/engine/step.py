@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Int
 
 from onlinrel_jax.core.batching import take, where
 from onlinrel_jax.core.policy import Feedback, Problem
-from onlinrel_jax.engine import delay, keys, measuring, probability, protocol
+from onlinrel_jax.engine import choosing, delay, keys, measuring, protocol
 from onlinrel_jax.engine.packing import Packed
 from onlinrel_jax.engine.sources import Source, Turn, World
 
@@ -104,7 +104,7 @@ def _play(
     setup: Setup, run_key: Array, turn_of: Callable[..., Turn], packed: Packed, player: Player
 ) -> tuple[Player, Array, Faults]:
     environment, policy = setup.environment.unpack(), packed.unpack()
-    turn = turn_of(player.place, partial(probability.select, packed, player.state))
+    turn = turn_of(player.place, partial(choosing.select, packed, player.state))
     drawn, offer, choice = turn.drawn, turn.offer, turn.choice
 
     arm = jnp.asarray(choice.arm, jnp.int32)
@@ -121,10 +121,9 @@ def _play(
     faults = OrderedDict(
         environment.faults(drawn)
         | {_NOT_FINITE: ~jnp.isfinite(best - mean + reward)}
-        | protocol.choice_faults(choice, offer, packed)
-        | own_faults
-        | protocol.state_faults(player.state, state, packed)
         | turn.faults
+        | own_faults
+        | choosing.state_faults(packed, player.state, state, offer)
         | metric_faults
     )
     played, fault = Player(state, queue, metrics, turn.place, None), _first_raised(faults.values())

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.environment import Log
-from onlinrel_jax.core.log_error import LOG_VARIABLES, facts_of, log_error
+from onlinrel_jax.core.log_error import LOG_AXIS, LOG_COORDINATES, facts_of, log_error
 from onlinrel_jax.core.result import ACCEPTED, LOG_ERROR
 
 
@@ -25,10 +25,12 @@ def summed_up(curves: xr.Dataset, log: Log) -> xr.Dataset:
             long_name="standard error of the reward that is due to the log"
         ),
     }
-    sources.append(xr.ones_like(sources[-1]))
-    kept = {name: (x.dims, x.values) for name, x in zip(LOG_VARIABLES, sources, strict=True)}
+    kept = {
+        name: ((*x.dims, LOG_AXIS), x.values[..., None])
+        for name, x in zip(LOG_COORDINATES, sources, strict=True)
+    }
     curves["reward"].attrs["ancillary_variables"] = LOG_ERROR
-    return curves.drop_vars("squared_reward").assign(described | kept)
+    return curves.drop_vars("squared_reward").assign(described).assign_coords(kept)
 
 
 def warn_if_exhausted(result: xr.Dataset) -> None:

@@ -11,6 +11,7 @@ from onlinrel_jax.runtime.request import Request
 
 _NOTABLE_SHARE = 0.05
 _ROUNDS_TO_LOOK_AT = 64
+_NO_GAP = 1e-12  # Equal arms, but for the rounding of float64.
 
 
 def warn_of_rounding(request: Request, result: xr.Dataset) -> None:
@@ -23,11 +24,11 @@ def warn_of_rounding(request: Request, result: xr.Dataset) -> None:
     if blur * abs(reward).mean() <= _NOTABLE_SHARE * regret.mean() / 10:
         return
     rounds = range(1, min(request.horizon, _ROUNDS_TO_LOOK_AT) + 1)
-    redrawer = Redrawer(request.environment, request.root_seed, request.dtype)
+    redrawer = Redrawer(request.environment, request.root_seed, "float64")
     drawn, _ = redrawer.untouched(request.instances[0], request.seeds[0], rounds)
     means = np.ma.masked_array(drawn.means, ~np.asarray(drawn.available), float)
     size, gap = abs(means).mean(), (means.max(1) - means.mean(1)).mean()
-    if blur * size > _NOTABLE_SHARE * gap > 0:
+    if blur * size > _NOTABLE_SHARE * gap and gap > _NO_GAP * size:
         warnings.warn(
             f"the arms' means are about {size:.3g} and differ by about {gap:.2g}, which float32 "
             "can hardly resolve: use dtype float64, or subtract a constant from the rewards",

@@ -108,7 +108,7 @@ class Resumption:
 
     def _runs(self, request: Request) -> xr.Dataset:
         rounds = request.recorded_rounds()
-        wanted = (
+        wanted: tuple[Any, ...] = (
             list(request.policies),
             request.instances,
             request.seeds,

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from onlinrel_jax.analysis.statistics.tables import summarize
 from onlinrel_jax.core.checks import as_count, check_kind, check_number
 from onlinrel_jax.core.environment import Environment
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.search.scales import scales_for, settings_of, with_settings
@@ -155,7 +155,10 @@ def _warn_if_unsettled(
     fifth = len(path) // 5  # A stray step or two is no sign of trouble.
     outer = path[path.argsort(0)[[fifth, -1 - fifth]].ravel()]
     points = np.vstack([neighbours, outer])
-    own, *others = regrets_at([answer, *points])
+    try:
+        own, *others = regrets_at([answer, *points])
+    except SimulationError:  # A neighbour may be so far off that the policy diverges.
+        own, *others = (_unless_it_fails(regrets_at, x, answer) for x in [answer, *points])
     differences = np.array(others) - own
     mean, error = differences.mean(1), differences.std(1) / np.sqrt(len(own))
     clear = abs(mean) > np.maximum(_NOTABLE_SHARE * own.mean(), 3 * error)
@@ -173,3 +176,10 @@ def _warn_if_unsettled(
         f"the answer has {own.mean():.4g}: {cure}",
         stacklevel=3,
     )
+
+
+def _unless_it_fails(regrets_at: Callable[[Any], np.ndarray], point: Any, instead: Any) -> Any:
+    try:
+        return regrets_at([point])[0]
+    except SimulationError:
+        return regrets_at([instead])[0]

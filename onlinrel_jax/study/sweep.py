@@ -11,7 +11,7 @@ import numpy as np
 from onlinrel_jax.core.checks import check_choice, is_number, suggestion
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, at
-from onlinrel_jax.core.log_error import LOG_VARIABLES
+from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.result import DIMS, METRICS, POLICY_AXIS, TRACES
@@ -24,7 +24,7 @@ _SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")
 # Attributes that become coordinates where a sweep changes them.
 _SWEPT_ATTRIBUTES = ("policies", "environment", "warnings", "arms", "dim")
 # Names that results and tables already use.
-_TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS, *LOG_VARIABLES} | set(
+_TAKEN = {*DIMS, *METRICS, *TRACES, *RUN_SETTINGS, *LOG_COORDINATES} | set(
     """accepted band censored correction difference environment family high level log_error low mean
     median metric runs se series tile unit versus warnings x""".split()  # noqa: SIM905
 )

@@ -39,8 +39,8 @@ from onlinrel_jax.engine import measuring, protocol
 from onlinrel_jax.engine.jaxprs import equations
 from onlinrel_jax.engine.packing import Packed, signature
 from onlinrel_jax.engine.sources import Turn
-from onlinrel_jax.vetting.generators import generator_states
 from onlinrel_jax.vetting.mistakes import explained
+from onlinrel_jax.vetting.surroundings import Surroundings
 
 _WITHOUT_EFFECT_ON_RUNS = ("agent", "analysis", "cli", "offline", "papers", "search", "study")
 _steady: deque[tuple[str, bool]] = deque(maxlen=1000)  # Codes that two traces have agreed on.
@@ -116,13 +116,14 @@ def _steady_code(
     exercise: Callable[..., Any], packed: Packed, more: tuple, components: list[Any]
 ) -> tuple[str, bool]:
     """Refuse code that draws from a generator of its own: a trace would freeze one draw."""
-    codes = []
+    codes, surroundings = [], Surroundings(components)
+    surroundings.refresh_arrays()
     for _ in range(3):  # More than once, since another thread may draw meanwhile.
-        before = generator_states(components)
-        codes.append(_code(exercise, packed, more))
+        with surroundings.draws() as drawn:
+            codes.append(_code(exercise, packed, more))
         if codes[-1] != codes[0]:
             break
-        if generator_states(components) == before and (len(codes) > 1 or codes[0] in _steady):
+        if not drawn and (len(codes) > 1 or codes[0] in _steady):
             _steady.append(codes[0])
             return codes[0]
     names = " or ".join(type(component).__name__ for component in components)

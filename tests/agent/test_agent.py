@@ -14,7 +14,7 @@ FEATURES = np.array([[1.0, 0.0], [0.0, 2.0], [1.0, 1.0]])
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda agent: agent.select(FEATURES.T), r"features must have shape \[arms=3, dim=2\]"),
+        (lambda agent: agent.select(FEATURES.T), r"features must have shape \[arms, dim=2\]"),
         (lambda agent: agent.select(FEATURES * [1, np.nan]), r"features\[0, 1\] is nan"),
         (lambda agent: agent.select(FEATURES, [0, 0, 0]), "at least one arm"),
         (lambda agent: agent.select(FEATURES, [0, 1, 2]), "not arm numbers"),
@@ -96,6 +96,7 @@ def taught(policy, **settings):
         (ol.OnLinRel(delta=0.5), ol.OnLinRel(delta=0.01)),
         (ol.PerArm(ol.LinRel(width_scale=2)), ol.PerArm(ol.LinRel())),
         (ol.OFUL(theta_bound=9), ol.OFUL()),
+        (ol.LinTS(ridge=2), ol.LinUCB(ridge=0.5)),
     ],
 )
 def test_an_assigned_state_goes_on_under_the_new_settings(old, new):
@@ -106,7 +107,7 @@ def test_an_assigned_state_goes_on_under_the_new_settings(old, new):
 
 @pytest.mark.parametrize(
     ("policy", "dim", "cause"),
-    [(ol.LinUCB(ridge=2), 2, "learnt with ridge=1"), (ol.LinUCB(), 3, "not one of LinUCB")],
+    [(ol.OnLinRel(), 2, "another kind of policy"), (ol.LinUCB(), 3, "not one of LinUCB")],
 )
 def test_a_state_that_cannot_go_on_is_refused(policy, dim, cause):
     with pytest.raises(ol.SettingError, match=cause):
@@ -122,3 +123,22 @@ def test_a_copy_of_an_agent_goes_on_exactly_as_it_does(duplicate):
         one.update(1 / 3)
     np.testing.assert_array_equal(*(one.state.chain.theta for one in agents))
     np.testing.assert_array_equal(*([one.select(np.eye(2)) for _ in range(20)] for one in agents))
+
+
+@pytest.mark.parametrize("policy", [ol.DiscountedLinUCB(0.8), ol.SlidingWindowLinUCB(3)])
+@pytest.mark.parametrize("bare", [True, False])
+def test_a_state_that_forgets_brings_its_round(policy, bare):
+    old, new = taught(policy), ol.Agent(policy, 2, 2, 100)
+    new.state = old.state if bare else old.saved_state()
+    assert new.round == 7
+    np.testing.assert_array_equal(new.explain(np.eye(2)), old.explain(np.eye(2)))
+
+
+def test_an_assigned_policy_applies_or_is_refused():
+    agent = taught(ol.LinUCB())
+    agent.policy = ol.LinUCB(alpha=3)
+    np.testing.assert_allclose(agent.explain(np.eye(2)), taught(agent.policy).explain(np.eye(2)))
+    agent = taught(ol.DiscountedLinUCB(0.8))
+    with pytest.raises(ol.OnLinRelError, match="another discount"):
+        agent.policy = ol.DiscountedLinUCB(0.9)
+    assert agent.policy.discount == 0.8

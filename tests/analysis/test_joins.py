@@ -105,7 +105,11 @@ def test_a_join(mode, data, dim, join, merges):
     if set(first) & set(second) and not merges:
         with pytest.raises(ol.SettingError, match=f"holds {dim} .* twice"):
             band(joined)
-    elif joined["reward_final" if mode == "summary" else "reward"].notnull().all():
+    elif all(
+        x.notnull().all()
+        for k, x in joined.items()
+        if k in ("reward", "reward_final", "reward_mean")
+    ):
         assert refusals(joined, mode) == 0 or mode == "summary"
     elif mode != "log":  # A part that is missing is NaN or refused, and never a number.
         assert _rows_that_differ(joined, mode) == 0
@@ -166,6 +170,20 @@ def test_replays_of_different_logs_are_not_runs_of_one():
 def test_a_rescaled_replay_has_rescaled_bands():
     result = direct("log")
     pd.testing.assert_frame_equal(band(result * 100), band(result) * 100)
+
+
+def test_a_replay_whose_reward_alone_is_changed():
+    result = direct("log")
+    pd.testing.assert_frame_equal(band(result.assign(reward=result.reward * 9)), band(result) * 9)
+    with pytest.raises(ol.SettingError, match="more than a factor"):
+        band(result.assign(reward=result.reward + 1))
+    assert set(result["reward"].coords) == set(result["reward"].dims)
+
+
+def test_a_difference_of_summaries_has_no_band():
+    result = direct("summary")
+    with pytest.raises(ol.SettingError, match="a difference"):
+        band(result - result.sel(policy="A", drop=True))
 
 
 def test_a_stored_replay_joins_a_new_one():

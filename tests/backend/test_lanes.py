@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import setup_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
@@ -19,6 +18,7 @@ from onlinrel_jax.backend.program import advance_tile
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from onlinrel_jax.runtime.plan import shapes_of_tile
+from tests.helpers import setup_of
 
 TABLE = np.arange(24.0, dtype=np.float32).reshape(2, 4, 3)
 SHARED = jnp.int32(2)

@@ -4,13 +4,13 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
-from helpers import setup_of
 
 import onlinrel_jax as ol
 from onlinrel_jax.backend.program import advance_tile
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from onlinrel_jax.runtime.plan import shapes_of_tile
+from tests.helpers import setup_of
 
 
 def exported(policies, environment, platform, runs_last=True):

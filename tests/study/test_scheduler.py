@@ -107,7 +107,7 @@ def test_a_table_is_sent_once(dask, tmp_path, monkeypatch):
 
 def test_equinox_travels_by_name_wherever_it_is_installed(monkeypatch):
     monkeypatch.setattr("site.getsitepackages", list)
-    cell = types.SimpleNamespace(environment=None, policies={"mine": Always()})
+    cell = types.SimpleNamespace(environment=None, policies={"mine": Always()}, metrics={})
     payload, _ = pickled(types.SimpleNamespace(request=cell))
     assert b"_ModuleMeta" in payload
     assert equinox.__file__.removesuffix("__init__.py").encode() not in payload

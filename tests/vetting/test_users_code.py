@@ -1,6 +1,7 @@
 """Users' code does what it says, or is refused with the cause."""
 
 import random
+import types
 import warnings
 
 import equinox as eqx
@@ -25,6 +26,8 @@ pytestmark = pytest.mark.xdist_group("users_code")
 BONUS = 1.0
 WEIGHTS = np.ones(1000)
 GENERATOR = np.random.default_rng(0)
+UTILITIES = types.ModuleType("utilities")
+UTILITIES.generator, UTILITIES.weights = np.random.default_rng(1), {"last": np.arange(2.0)}
 TABLE = ol.ClassificationBandit(np.random.default_rng(0).normal(size=(60, 2)), [0, 1, 2] * 20)
 
 
@@ -68,6 +71,13 @@ def test_a_global_that_an_inner_function_reads_is_never_stale(scores, monkeypatc
     assert ol.Agent(policy, 2, 2, 10).select(np.eye(2)) == 0
 
 
+def test_an_array_that_is_edited_in_place_is_never_stale():
+    policy = scoring(lambda offer, key: offer.features @ UTILITIES.weights["last"])
+    assert regret(policy) == 0
+    UTILITIES.weights["last"] *= -1
+    assert regret(policy) == 10
+
+
 def test_each_agent_explains_with_the_code_that_it_was_made_with(monkeypatch):
     class Wide(Always):
         def bounds(self, state, offer):
@@ -86,6 +96,8 @@ def test_each_agent_explains_with_the_code_that_it_was_made_with(monkeypatch):
         lambda: np.random.default_rng().random(2),
         lambda: np.zeros(2) + (random.random() < 1e-9),
         lambda: np.zeros(2) + (GENERATOR.random() < 1e-9),
+        lambda: np.zeros(2) + (UTILITIES.generator.random() < 1e-9),
+        lambda: np.zeros(2) + (np.random.default_rng().random() < 1e-9),
     ],
 )
 def test_a_draw_from_another_generator_is_refused(draw):
@@ -162,41 +174,6 @@ def test_a_watched_policy_plays_as_one_that_was_put_in_per_arm():
 
     result = simulate({"unasked": Mine(), "asked": ol.PerArm(Mine())}, TABLE, 40, seeds=4)
     np.testing.assert_array_equal(*result["regret"])
-
-
-class Divides(ol.Policy):
-    def init(self, problem, key):
-        return {"unused": jnp.nan, "means": jnp.zeros(2)}
-
-    def select(self, state, offer, key):
-        return ol.Choice(jnp.argmax(state["means"]))
-
-    def update(self, state, feedback):
-        return state | {"means": state["means"] / (feedback.round - 4)}
-
-
-def test_a_nan_in_the_state_stops_the_run_with_its_round_and_leaf():
-    with pytest.raises(ol.SimulationError, match=r"round 4: .* NaN into state\['means'\]"):
-        regret(Divides())
-    agent = ol.Agent(Divides(), 2, 2, 10)
-    agent.round = 4
-    with pytest.raises(ol.SimulationError, match=r"NaN into state\['means'\]"):
-        agent.observe(np.eye(2), 0, 1.0)
-
-
-@pytest.mark.parametrize(("noise", "probability"), [(True, np.nan), (False, 0.5)])
-@pytest.mark.parametrize("branches", [False, True])
-def test_a_tie_among_random_scores_gives_no_probability(noise, probability, branches):
-    class Ties(Stateless):
-        def select(self, state, offer, key):
-            def choose():
-                scores = ol.random.normal(key, (2,)) if noise else jnp.zeros(2)
-                return ol.best_arm(scores, offer.available, key)
-
-            return lax.cond(offer.round > 0, choose, choose) if branches and noise else choose()
-
-    result = simulate(Ties(), Gap(), 3, traces=["probability"])
-    np.testing.assert_array_equal(result["probability"], probability)
 
 
 class Counts(Always):

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.log_error import LOG_FACTS, LOG_VARIABLES, RUN_SUMS, log_error
+from onlinrel_jax.core.log_error import LOG_AXIS, LOG_COORDINATES, LOG_FACTS, RUN_SUMS, log_error
 from onlinrel_jax.core.result import DIMS, LOG_ERROR, RUN_DIMS, SUMMARY_DIMS
 
 
@@ -60,21 +60,29 @@ def check_runs_are_whole(curves: xr.DataArray, accepted: xr.DataArray | None = N
 
 def shared_error(result: xr.Dataset, reward: xr.DataArray) -> xr.DataArray:
     """The error that is due to the log, for just the runs that `result` holds."""
-    stored = over(result[LOG_ERROR], ("policy", "round"))
-    stored = (stored**2).mean(_run_dims(stored), skipna=False) ** 0.5
-    if not (all(name in result for name in LOG_VARIABLES) and (result["log_unit"] == 1).all()):
-        return stored  # Whatever arithmetic the reward has been through, so has this.
+    result = result.isel({LOG_AXIS: 0}, missing_dims="ignore")
+    if not all(name in result.coords and result[name].notnull().any() for name in LOG_COORDINATES):
+        stored = over(result[LOG_ERROR], ("policy", "round")).drop_vars(
+            LOG_COORDINATES, errors="ignore"
+        )
+        if (stored <= 0).any():  # As after a subtraction of results.
+            raise _changed_reward()
+        return (stored**2).mean(_run_dims(stored), skipna=False) ** 0.5
     sums = [over(result[name], DIMS).reset_coords(drop=True) for name in RUN_SUMS]
     error = log_error(*sums, *(_of_one_log(result[name]) for name in LOG_FACTS))
     if sums[0].variable.broadcast_equals(reward.variable):
         return error
     scale = (reward * sums[0]).sum(RUN_DIMS) / (sums[0] ** 2).sum(RUN_DIMS)
     if (abs(reward - scale.fillna(0) * sums[0]) > 1e-5 * abs(reward)).any():
-        raise SettingError(
-            "result's reward has been changed by more than a factor, so its error from the log is "
-            "unknown: take the statistics first, or use compare for differences"
-        )
+        raise _changed_reward()
     return error * abs(scale)
+
+
+def _changed_reward() -> SettingError:
+    return SettingError(
+        "result's reward has been changed by more than a factor, so its error from the log is "
+        "unknown: take the statistics first, or use compare for differences"
+    )
 
 
 def _of_one_log(fact: xr.DataArray) -> xr.DataArray:

@@ -15,7 +15,7 @@ from onlinrel_jax.analysis.statistics.joins import (
 )
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.log_error import LOG_VARIABLES
+from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.result import (
     ACCEPTED,
     DIMS,
@@ -54,6 +54,7 @@ class Runs:
         curves = over(result[metric].astype(float, copy=False), DIMS)
         if metric in METRICS and (LOG_ERROR not in result or ACCEPTED in result):
             check_runs_are_whole(curves, result.get(ACCEPTED))
+        curves = curves.drop_vars(LOG_COORDINATES, errors="ignore")
         if metric == "reward" and LOG_ERROR in result:
             return Runs(curves, log_error=shared_error(result, curves))
         return Runs(curves)
@@ -163,9 +164,9 @@ class Summary(Runs):
 
 
 def metrics_in(result: xr.Dataset) -> list[str]:
-    others = "arm", ACCEPTED, LOG_ERROR, *LOG_VARIABLES
+    others = "arm", ACCEPTED, LOG_ERROR
     names = [str(k) for k, x in result.items() if k not in others and STATE_OF not in x.attrs]
-    stems = [x.removesuffix("_mean") for x in names if "seed" not in result[x].dims]
+    stems = [x.removesuffix("_mean") for x in names if METRICS.keys().isdisjoint(names)]
     return [x for x in stems if {f"{x}_{part}" for part in SUMMARY_DIMS} <= set(names)] or names
 
 
