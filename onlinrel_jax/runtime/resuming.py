@@ -104,7 +104,9 @@ class Resumption:
             if "round" in x.dims
         }
         coordinates = {name: whole.pop(name) for name in later.coords if name in whole}
-        return later.drop_dims("round").assign_coords(coordinates).assign(whole)[list(later)]
+        rest = {name: later[name].variable for name in later.coords if name not in coordinates}
+        variables = {name: whole.get(name, x.variable) for name, x in later.items()}
+        return xr.Dataset(variables, rest | coordinates, later.attrs)
 
     def _runs(self, request: Request) -> xr.Dataset:
         rounds = request.recorded_rounds()

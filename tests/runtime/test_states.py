@@ -18,7 +18,7 @@ CLICKS = ol.LinearBandit(2, 3, noise="bernoulli", link="logistic", delay=3, batc
     [
         (PAIR, ol.LinearBandit(2, 3, delay=4, batch=3)),
         (PAIR, ol.Tiring(ARMS)),
-        (PAIR, ol.LoggedBandit(Y, X[:, 0], X, uniform=True)),
+        (PAIR, ol.LoggedBandit(Y, X[:, 0], features=X, uniform=True)),
         pytest.param([x() for x in POLICIES.values()], CLICKS, marks=pytest.mark.slow),
     ],
     ids=["delay", "reactive", "log", "every policy"],
