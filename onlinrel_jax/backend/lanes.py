@@ -13,11 +13,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 from jaxtyping import Array, PyTree
 
+from onlinrel_jax.backend import sums
+from onlinrel_jax.backend.graph import Graph, Node, bind, evaluate
 from onlinrel_jax.engine.jaxprs import equations
 
+_LARGEST_SHARED_FACTOR = 256  # Beyond this, a matrix that all runs share is best left to XLA.
 _ELEMENTWISE = frozenset(
     """abs add and ceil clamp convert_element_type copy cos div eq erf
     erf_inv exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min mul
@@ -39,26 +42,39 @@ def on_transposes(function: Callable[..., PyTree], *arguments: PyTree) -> Any:
         arguments,
     )
     jaxpr, result = jax.make_jaxpr(function, return_shape=True)(*shapes)
-    if _has_references(jaxpr.jaxpr):
+    if has_references(jaxpr):
         return transpose(function(*transpose(arguments)))
     return jax.tree.unflatten(
         jax.tree.structure(result), _evaluate(jaxpr, *jax.tree.leaves(arguments))
     )
 
 
-def _evaluate(closed: ClosedJaxpr, *arguments: Array) -> list[Array]:
-    jaxpr = closed.jaxpr
-    values = dict(zip(jaxpr.constvars, transpose(list(closed.consts)), strict=True))
-    values.update(zip(jaxpr.invars, arguments, strict=True))
+def rules_for(graph: Graph) -> Callable[..., Any]:
+    """What computes any of its nodes on transposed operands."""
+    terms = sums.fused_products(graph)
 
-    def read(variable: Any) -> Array:
-        return transpose(variable.val) if isinstance(variable, Literal) else values[variable]
+    def apply(node: Node, *operands: Array) -> Any:
+        rule = _rule_for(node.equation)
+        if rule is _dot:
+            return _dot(node, operands[0], operands[1], node.outputs[0] in terms)
+        if rule is _reduce:
+            return _reduce(node.equation, operands[0], terms.get(node.inputs[0], 1))
+        return rule(node.equation, *operands)
 
-    for equation in jaxpr.eqns:
-        outputs = _rule_for(equation)(equation, *map(read, equation.invars))
-        outputs = outputs if equation.primitive.multiple_results else [outputs]
-        values.update(zip(equation.outvars, outputs, strict=True))
-    return [read(variable) for variable in jaxpr.outvars]
+    return apply
+
+
+def has_references(program: ClosedJaxpr) -> bool:
+    """A mutable array cannot be transposed."""
+    variables = (x for own in equations(program.jaxpr) for x in (*own.invars, *own.outvars))
+    return any(isinstance(x.aval, jax.ref.AbstractRef) for x in variables)
+
+
+def _evaluate(program: ClosedJaxpr, *arguments: Array) -> list[Array]:
+    graph = Graph(program)
+    values = transpose(graph.constants) | dict(zip(graph.inputs, arguments, strict=True))
+    values = evaluate(graph.nodes, values, rules_for(graph))
+    return [values[variable] for variable in graph.outputs]
 
 
 def _rule_for(equation: JaxprEqn) -> Callable[..., Any]:
@@ -68,18 +84,8 @@ def _rule_for(equation: JaxprEqn) -> Callable[..., Any]:
     return rule if given <= set(known.split()) else _between_transposes
 
 
-def _has_references(jaxpr: Jaxpr) -> bool:
-    """A mutable array cannot be transposed."""
-    variables = (x for equation in equations(jaxpr) for x in (*equation.invars, *equation.outvars))
-    return any(isinstance(x.aval, jax.ref.AbstractRef) for x in variables)
-
-
-def _bind(equation: JaxprEqn, *operands: Array, **changed: Any) -> Any:
-    return equation.primitive.bind(*operands, **(equation.params | changed))
-
-
 def _between_transposes(equation: JaxprEqn, *operands: Array) -> Any:
-    return transpose(_bind(equation, *transpose(operands)))
+    return transpose(bind(equation, *transpose(operands)))
 
 
 def _mirrored(axes: Sequence[int], rank: int) -> tuple[int, ...]:
@@ -88,7 +94,7 @@ def _mirrored(axes: Sequence[int], rank: int) -> tuple[int, ...]:
 
 def _bitcast(equation: JaxprEqn, x: Array) -> Array:
     result: Any = equation.outvars[0].aval
-    return (_bind if result.ndim == x.ndim else _between_transposes)(equation, x)
+    return (bind if result.ndim == x.ndim else _between_transposes)(equation, x)
 
 
 def _broadcast(equation: JaxprEqn, x: Array) -> Array:
@@ -102,7 +108,7 @@ def _slice(equation: JaxprEqn, x: Array) -> Array:
 
 
 def _dynamic_slice(equation: JaxprEqn, x: Array, *starts: Array) -> Array:
-    return _bind(equation, x, *starts[::-1], slice_sizes=equation.params["slice_sizes"][::-1])
+    return bind(equation, x, *starts[::-1], slice_sizes=equation.params["slice_sizes"][::-1])
 
 
 def _scatter(equation: JaxprEqn, x: Array, indices: Array, new: Array) -> Array:
@@ -116,18 +122,41 @@ def _scatter(equation: JaxprEqn, x: Array, indices: Array, new: Array) -> Array:
     return lax.dynamic_update_slice(x, new, corner, allow_negative_indices=False)
 
 
-def _reduce(equation: JaxprEqn, x: Array) -> Array:
-    # The barrier keeps XLA from redoing the reduction in each kernel that reads it.
+def _gather(equation: JaxprEqn, x: Array, indices: Array) -> Array:
+    """The axis that lists an index's coordinates must stay last."""
+    own, result = equation.params["dimension_numbers"], equation.outvars[0].aval
+    axes = lax.GatherDimensionNumbers(
+        _mirrored(own.offset_dims, getattr(result, "ndim", 0)),
+        _mirrored(own.collapsed_slice_dims, x.ndim),
+        _mirrored(own.start_index_map, x.ndim)[::-1],
+        _mirrored(own.operand_batching_dims, x.ndim),
+        _mirrored(own.start_indices_batching_dims, indices.ndim - 1),
+    )
+    changed = {"slice_sizes": equation.params["slice_sizes"][::-1], "indices_are_sorted": False}
+    gathered = bind(equation, x, jnp.moveaxis(indices, 0, -1), dimension_numbers=axes, **changed)
+    return lax.optimization_barrier(gathered)  # A kernel that holds a gather is not vectorised.
+
+
+def _reduce(equation: JaxprEqn, x: Array, terms: int) -> Array:
     axes = _mirrored(equation.params["axes"], x.ndim)
-    return lax.optimization_barrier(_bind(equation, x, axes=axes))
+    return sums.reduced(x, axes, equation.primitive.name, terms)
 
 
-def _dot(equation: JaxprEqn, left: Array, right: Array) -> Array:
+def _first_extreme(equation: JaxprEqn, x: Array) -> Array:
+    (axis,) = _mirrored(equation.params["axes"], x.ndim)
+    return sums.first_extreme(x, axis, equation.primitive.name, equation.params["index_dtype"])
+
+
+def _dot(node: Node, left: Array, right: Array, fused: bool) -> Array:
     """A product as a multiply and a sum, on axes in the order batch, left, right, contracted."""
+    equation, (terms, *rows) = node.equation, sums.dot_sizes(node)
     contracted, batch = equation.params["dimension_numbers"]
+    if not batch[0] and terms * min(rows) > _LARGEST_SHARED_FACTOR:
+        return _between_transposes(equation, left, right)
     result: Any = equation.outvars[0].aval
     precise = equation.params["precision"] in (None, (lax.Precision.HIGHEST,) * 2)
-    if not (precise and left.dtype == right.dtype == result.dtype and result.dtype.itemsize != 2):
+    alike = left.dtype == right.dtype == result.dtype != bool
+    if not (precise and alike and result.dtype.itemsize != 2):
         return _between_transposes(equation, left, right)
     rank = result.ndim + len(contracted[0])
     factors, free_start = [], len(batch[0])
@@ -142,8 +171,7 @@ def _dot(equation: JaxprEqn, left: Array, right: Array) -> Array:
         x = lax.transpose(x, _mirrored([*own_batch, *free, *own_contracted], x.ndim))
         missing = [axis for axis in range(rank) if axis not in places]
         factors.append(lax.expand_dims(x, _mirrored(missing, rank)))
-    total = (factors[0] * factors[1]).sum(tuple(range(len(contracted[0]))), dtype=result.dtype)
-    return lax.optimization_barrier(total)
+    return sums.sum_of_products(factors[0], factors[1], len(contracted[0]), fused=fused)
 
 
 def _cond(equation: JaxprEqn, index: Array, *operands: Array) -> list[Array]:
@@ -164,10 +192,6 @@ def _while(equation: JaxprEqn, *operands: Array) -> list[Array]:
     )
 
 
-def _inlined(parameter: str) -> Callable[..., list[Array]]:
-    return lambda equation, *operands: _evaluate(equation.params[parameter], *operands)
-
-
 def _squeeze(equation: JaxprEqn, x: Array) -> Array:
     return lax.squeeze(x, _mirrored(equation.params["dimensions"], x.ndim))
 
@@ -181,24 +205,25 @@ def _along(parameter: str, new_axes: int = 0) -> Callable[..., Any]:
 
     def rule(equation: JaxprEqn, *xs: Array) -> Any:
         (axis,) = _mirrored([equation.params[parameter]], xs[0].ndim + new_axes)
-        return _bind(equation, *xs, **{parameter: axis})
+        return bind(equation, *xs, **{parameter: axis})
 
     return rule
 
 
-_REDUCTIONS = [f"reduce_{name}" for name in ("sum", "prod", "max", "min", "and", "or")]
-_OF_JIT = """jaxpr name inline keep_unused donated_invars ctx_mesh compiler_options_kvs
-    in_shardings out_shardings in_layouts out_layouts"""
-
 # Each operation's rule, and the parameters that it reads or that layout cannot affect.
 _RULES: dict[str, tuple[Callable[..., Any], str]] = {
-    **dict.fromkeys(_ELEMENTWISE, (_bind, "accuracy name new_dtype rounding_method weak_type y")),
-    **dict.fromkeys([*_REDUCTIONS, "argmax", "argmin"], (_reduce, "axes index_dtype")),
+    **dict.fromkeys(_ELEMENTWISE, (bind, "accuracy name new_dtype rounding_method weak_type y")),
+    **dict.fromkeys(sums.REDUCERS, (_reduce, "axes")),
+    **dict.fromkeys(["argmax", "argmin"], (_first_extreme, "axes index_dtype")),
+    "gather": (
+        _gather,
+        "dimension_numbers slice_sizes mode fill_value indices_are_sorted unique_indices",
+    ),
     "bitcast_convert_type": (_bitcast, "new_dtype"),
     "broadcast_in_dim": (_broadcast, "shape broadcast_dimensions"),
     "slice": (_slice, "start_indices limit_indices strides"),
     "dynamic_slice": (_dynamic_slice, "slice_sizes"),
-    "dynamic_update_slice": (lambda eqn, x, new, *starts: _bind(eqn, x, new, *starts[::-1]), ""),
+    "dynamic_update_slice": (lambda eqn, x, new, *starts: bind(eqn, x, new, *starts[::-1]), ""),
     "scatter": (_scatter, "dimension_numbers mode indices_are_sorted unique_indices update_consts"),
     "squeeze": (_squeeze, "dimensions"),
     "transpose": (_permute, "permutation"),
@@ -208,14 +233,4 @@ _RULES: dict[str, tuple[Callable[..., Any], str]] = {
     "dot_general": (_dot, "dimension_numbers precision preferred_element_type"),
     "cond": (_cond, "branches"),
     "while": (_while, "cond_jaxpr cond_nconsts body_jaxpr body_nconsts"),
-    "jit": (_inlined("jaxpr"), _OF_JIT),
-    "custom_jvp_call": (
-        _inlined("call_jaxpr"),
-        "call_jaxpr jvp_jaxpr_fun num_consts symbolic_zeros",
-    ),
-    "custom_vjp_call": (
-        _inlined("call_jaxpr"),
-        "call_jaxpr fwd_jaxpr_thunk bwd num_consts out_trees symbolic_zeros",
-    ),
-    "custom_vmap_call": (_inlined("call"), "call rule in_tree out_tree"),
 }

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Int
 
 from onlinrel_jax.backend.compiling import jitted
-from onlinrel_jax.backend.lanes import on_transposes, transpose
+from onlinrel_jax.backend.loops import loop_body
 from onlinrel_jax.core.environment import Round
 from onlinrel_jax.engine import protocol
 from onlinrel_jax.engine.packing import Packed
@@ -26,26 +26,45 @@ def start_tile(
 
 
 def advance_tile(
-    setup: Setup, runs: Run, played: Int[Array, ""], stops: Int[Array, " stops"], *, runs_last: bool
+    setup: Setup,
+    runs: Run,
+    played: Int[Array, ""],
+    stops: Int[Array, " stops"],
+    *,
+    runs_last: bool | None = None,
 ) -> tuple[Run, Readings]:
-    """Play on from round `played`, and return what the metrics read at each of the `stops`.
+    """Play on from round `played`. Return what has changed, and the readings at the `stops`.
 
-    The rounds are arguments, so one compilation serves every horizon and every `record`.
+    They rise, and any repeats of the last are only padding. The rounds are arguments, so one
+    compilation serves every horizon and every `record`.
     """
-    # Either function is its own inverse.
-    relayout = transpose if runs_last else lambda tree: tree
 
-    def play_round(round: Array, runs: Run) -> Run:
-        step_all = jax.vmap(lambda run: step(setup, run, round))
-        return on_transposes(step_all, runs) if runs_last else step_all(runs)
+    def whole(changing: Run) -> Run:
+        return changing._replace(key=runs.key, instance=runs.instance)
 
-    def play_between(runs: Run, span: tuple[Array, Array]) -> tuple[Run, Readings]:
-        runs = lax.fori_loop(span[0] + 1, span[1] + 1, play_round, runs)
-        return runs, jax.vmap(partial(readings, setup))(relayout(runs))
+    def step_all(round: Array, changing: Run) -> Run:
+        return _changing(jax.vmap(lambda run: step(setup, run, round))(whole(changing)))
 
+    def read(changing: Run) -> Readings:
+        return jax.vmap(partial(readings, setup))(whole(changing))
+
+    play, relayout = loop_body(step_all, _changing(runs), runs_last)
     starts = jnp.concatenate([played[None], stops[:-1]])
-    runs, read = lax.scan(play_between, relayout(runs), (starts, stops))
-    return relayout(runs), read
+
+    def play_to(stop: Array, so_far: tuple[Run, Readings]) -> tuple[Run, Readings]:
+        changing = lax.fori_loop(starts[stop] + 1, stops[stop] + 1, play, so_far[0])
+        new = read(relayout(changing))
+        return changing, jax.tree.map(lambda rows, row: rows.at[stop].set(row), so_far[1], new)
+
+    shapes = jax.eval_shape(read, _changing(runs))
+    blank = jax.tree.map(lambda x: jnp.zeros((len(stops), *x.shape), x.dtype), shapes)
+    count = (stops < stops[-1]).sum() + 1
+    changing, rows = lax.fori_loop(0, count, play_to, (relayout(_changing(runs)), blank))
+    return relayout(changing), rows
+
+
+def _changing(runs: Run) -> Run:
+    return runs._replace(key=None, instance=None)  # type: ignore[arg-type]
 
 
 class Program(NamedTuple):
@@ -54,11 +73,11 @@ class Program(NamedTuple):
     review: Any
 
 
-def program_for(setup: Setup, horizon: int, tile: int, runs_last: bool, platform: str) -> Program:
+def program_for(setup: Setup, horizon: int, tile: int, platform: str) -> Program:
     about, on_cpu = (setup, jax.ShapeDtypeStruct((tile,), jnp.int32)), platform == "cpu"
     return Program(
         jitted(start_tile, about, in_tiles=on_cpu, horizon=horizon),
-        jitted(advance_tile, about, in_tiles=on_cpu, runs_last=runs_last),
+        jitted(advance_tile, about, in_tiles=on_cpu, runs_last=None if on_cpu else False),
         jitted(review_tile, about, in_tiles=on_cpu),
     )
 

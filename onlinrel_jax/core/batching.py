@@ -25,7 +25,13 @@ def _any_run_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Arr
     return any_run(flags.any()), False
 
 
-ONCE = "computed once"
+def shortcut(needed: Bool[Array, ""], general: Callable[[], Any], cheap: Callable[[], Any]) -> Any:
+    """`general()`, which the back end may replace by `cheap()` while no run has `needed` it."""
+    return lax.cond(checkpoint_name(any_run(needed), NEEDED), general, cheap)
+
+
+ONCE, NEEDED = "computed once", "needed"  # What the back end knows these hints by.
+_MOST_ROWS_TO_MASK = 16
 
 
 def computed_once(x: Array) -> Array:
@@ -46,6 +52,12 @@ def where(flag: ArrayLike, chosen: PyTree, otherwise: PyTree) -> Any:
 
 
 def take(rows: Array, index: ArrayLike) -> Array:
-    """`rows[index]` as a masked sum, which vectorises across runs where a gather would not."""
+    """`rows[index]`, and zero if there is no such row.
+
+    For a few rows, a masked sum is faster than a gather, since it vectorises across runs.
+    """
+    if len(rows) > _MOST_ROWS_TO_MASK:
+        row = lax.dynamic_index_in_dim(rows, index, keepdims=False, allow_negative_indices=False)
+        return jnp.where(jnp.clip(index, 0, len(rows) - 1) == index, row, jnp.zeros_like(row))
     mask = (jnp.arange(len(rows)) == index).reshape(-1, *[1] * (rows.ndim - 1))
     return (rows & mask).any(0) if rows.dtype == bool else jnp.where(mask, rows, 0).sum(0)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.policy import Choice
@@ -59,6 +60,14 @@ class Environment(Component):
     @abc.abstractmethod
     def draw(self, instance: Any, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
         """Draw a round. Rounds count from 1, and each has its own key."""
+
+    def reward_of(self, drawn: Round, arm: Int[Array, ""], key: PRNGKeyArray) -> Float[Array, ""]:
+        """`drawn.rewards[arm]`. Drawing it alone, from `draw`'s key, spares the others' noise."""
+        return take(drawn.rewards, arm)
+
+    def fixed_features(self, instance: Any) -> Float[Array, "arms dim"] | None:
+        """The features, if every round has just these. Some policies are then faster."""
+        return None
 
     def react(self, instance: Any, drawn: Round, choice: Choice) -> Any:
         """The instance for the next round. If this is defined, each policy has its own."""

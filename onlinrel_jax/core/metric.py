@@ -111,10 +111,9 @@ class Metric(Component):
 
 
 class Compensated(NamedTuple):
-    """The number `total + error`, which is added in float64 on its way into the result."""
+    """A total and its error, which are added in float64 on their way into the result."""
 
-    total: Float[Array, ""]
-    error: Float[Array, ""]
+    parts: Float[Array, " 2"]  # In one array, which one kernel can write.
 
 
 class SumMetric(Metric):
@@ -125,10 +124,12 @@ class SumMetric(Metric):
         """What one round adds."""
 
     def init(self, problem: Problem) -> Compensated:
-        return Compensated(jnp.zeros(()), jnp.zeros(()))
+        return Compensated(jnp.zeros(2))
 
     def update(self, state: Compensated, step: Step) -> Compensated:
         """Kahan's summation. A plain float32 sum of a million gaps is off by 1%."""
-        addend = self.gain(step) + state.error
-        total = state.total + addend
-        return Compensated(total, addend - (total - state.total))
+        if jnp.shape(gain := self.gain(step)):
+            raise SettingError(f"{type(self).__name__}.gain must return one number")
+        before, addend = state.parts[0], gain + state.parts[1]
+        total = before + addend
+        return Compensated(jnp.where(jnp.arange(2) == 0, total, addend - (total - before)))

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import shortcut
 from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.errors import SettingError
 
@@ -106,6 +107,10 @@ class Learner(Component):
         """A state that was learnt under other settings, under those with which `fresh` began."""
         return saved
 
+    def on_fixed_arms(self, state: Any, features: Float[Array, "arms dim"] | None) -> Any:
+        """The same state, made ready for rounds that all offer these features, or else any."""
+        return state
+
     def wrap_learner(self, wrapper: Callable[[Any], "Policy"]) -> Any:
         """This with `PerArm`'s wrapper around what learns; `self`, if it needs none."""
         return wrapper(self)
@@ -185,14 +190,13 @@ class OptimisticPolicy(IndexPolicy):
 def highest_score(
     owner: str, scores_from: Callable[[PRNGKeyArray], Array], offer: Offer, key: PRNGKeyArray
 ) -> Choice:
-    score_key, tie_key = random.split(key)
-    scores = scores_from(score_key)
+    scores = scores_from(random.fold_in(key, 0))
     if jnp.shape(scores) != offer.available.shape:
         raise SettingError(
             f"{owner}.scores must return shape {list(offer.available.shape)}, "
             f"one score an arm, not {list(jnp.shape(scores))}"
         )
-    best = best_arm(scores, offer.available, tie_key)
+    best = best_arm(scores, offer.available, random.fold_in(key, 1))
     # The scores may be random, so the share of a tie need not be the arm's probability.
     return Choice(best.arm, saw_nan=best.saw_nan, score=best.score)
 
@@ -206,8 +210,14 @@ def best_arm(
     """
     scores = jnp.asarray(scores, float)
     tied = tied_for_best(scores, among)
+    places = jnp.arange(len(tied))
+    first, last = jnp.where(tied, places, places[-1]).min(), jnp.where(tied, places, 0).max()
     return Choice(
-        arm=jnp.where(tied, draw_lots(key, len(tied)), -1).argmax(),
+        arm=shortcut(
+            first != last,
+            lambda: jnp.where(tied, draw_lots(key, len(tied)), -1).argmax(),
+            lambda: first,
+        ),
         probability=share_of_tie(tied),
         saw_nan=(among & jnp.isnan(scores)).any(),
         score=jnp.where(among, scores, -jnp.inf).max(),

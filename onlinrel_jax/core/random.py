@@ -56,9 +56,18 @@ def bits(key: PRNGKeyArray, shape: Shape = ()) -> UInt32[Array, "..."]:
     return threefry(key, _DRAW, jnp.arange(math.prod(shape), dtype=jnp.uint32)).reshape(shape)
 
 
+def _bits_at(key: PRNGKeyArray, places: ArrayLike) -> UInt32[Array, "..."]:
+    return threefry(key, _DRAW, jnp.asarray(places).astype(jnp.uint32))
+
+
 def uniform(key: PRNGKeyArray, shape: Shape = ()) -> Float32[Array, "..."]:
     """Uniform strictly between 0 and 1, on a grid of 2²³ points."""
-    return ((bits(key, shape) >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
+    return _uniform(bits(key, shape))
+
+
+def uniform_at(key: PRNGKeyArray, index: Array) -> Float32[Array, ""]:
+    """`uniform(key, (size,))[index]` of any size, at the cost of one number."""
+    return _uniform(_bits_at(key, index))
 
 
 @partial(jax.jit, static_argnames="shape")
@@ -71,10 +80,32 @@ def normal(key: PRNGKeyArray, shape: Shape = ()) -> Float32[Array, "..."]:
     return computed_once(radius * _sine(quarter_turn_apart)).ravel()[:size].reshape(shape)
 
 
+@partial(jax.jit, static_argnames="size")
+def normal_at(key: PRNGKeyArray, size: int, index: Array) -> Float32[Array, ""]:
+    """`normal(key, (size,))[index]`, at the cost of one number."""
+    pairs = (size + 1) // 2
+    is_second = index >= pairs
+    length, phase = _bits_at(key, index - pairs * is_second + np.array([0, pairs], np.int32))
+    radius = computed_once(jnp.sqrt(2 * _exponential(length)))
+    return computed_once(radius * _sine(phase + is_second * np.uint32(2**30)))
+
+
 def student(key: PRNGKeyArray, df: ArrayLike, shape: Shape = ()) -> Float32[Array, "..."]:
     """Student's t with `df` degrees of freedom, by Bailey's polar transform (1994)."""
-    df = jnp.asarray(df, jnp.float32)
-    length, phase = bits(key, (2, *shape))
+    return _student(*bits(key, (2, *shape)), df=jnp.asarray(df, jnp.float32))
+
+
+def student_at(key: PRNGKeyArray, df: ArrayLike, size: int, index: Array) -> Float32[Array, ""]:
+    """`student(key, df, (size,))[index]`, at the cost of one number."""
+    words = _bits_at(key, index + np.array([0, size], np.int32))
+    return _student(*words, df=jnp.asarray(df, jnp.float32))
+
+
+def _uniform(word: UInt32[Array, "..."]) -> Float32[Array, "..."]:
+    return ((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
+
+
+def _student(length: Array, phase: Array, *, df: Array) -> Float32[Array, "..."]:
     return computed_once(jnp.sqrt(df * jnp.expm1(2 * _exponential(length) / df)) * _sine(phase))
 
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import (
     Bounds,
@@ -51,6 +52,9 @@ class Wrapper(Policy):
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
         return self.inner.adopt(saved, fresh)
+
+    def on_fixed_arms(self, state: Any, features: Array | None) -> Any:
+        return self.inner.on_fixed_arms(state, features) if is_ours(type(self)) else state
 
     def note_for(self, state: Any, offer: Offer, arm: Int[Array, ""]) -> Any:
         return self.inner.note_for(state, self.shown(offer), arm)

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.metric import Compensated, Step
@@ -31,11 +30,11 @@ def step_of(
     return Step(
         offer=turn.offer,
         choice=turn.choice,
-        reward=take(drawn.rewards, turn.choice.arm),
+        reward=turn.reward,
         instance=turn.instance,
         policy=policy,
-        state=thaw(state),
-        next_state=thaw(next_state),
+        state=policy.on_fixed_arms(thaw(state), None),  # A metric may show it other arms.
+        next_state=policy.on_fixed_arms(thaw(next_state), None),
         stops=protocol.stops(policy, next_state, turn.offer),
         key=key,
         _truth=(drawn.means, drawn.rewards) if knows_means else None,
@@ -61,7 +60,7 @@ def update(
 def read(metrics: Mapping[str, Packed], states: dict[str, Any]) -> dict[str, Any]:
     values = {name: packed.unpack().read(states[name]) for name, packed in metrics.items()}
     for name, value in values.items():
-        number = value.total if isinstance(value, Compensated) else value
+        number = value.parts[0] if isinstance(value, Compensated) else value
         is_one = jax.tree_util.all_leaves([number]) and not jnp.shape(number)
         if not (is_one or is_ours(type(metrics[name].unpack()))):
             raise SettingError(f"the metric {name!r} must read one number: give it a read method")

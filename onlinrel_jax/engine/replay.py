@@ -42,7 +42,10 @@ class Replay(Source):
         def turn(rows_read: Array, select: Select) -> Turn:
             row, found, choice, flags = self._search(draw_row, select, rows_read)
             drawn, offer, _ = draw_row(row)
-            return Turn(drawn, offer, choice, world.instance, row, happens=found, faults=flags)
+            reward = take(drawn.rewards, choice.arm)
+            return Turn(
+                drawn, offer, choice, reward, world.instance, row, happens=found, faults=flags
+            )
 
         return turn
 

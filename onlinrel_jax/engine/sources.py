@@ -4,12 +4,15 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-from jaxtyping import Array, Bool, PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.policy import Choice, Offer
 from onlinrel_jax.engine import keys, protocol
 
+_MOST_ARMS_TO_DRAW = 16  # With more, it is cheaper for each policy to draw its own reward.
 Select = Callable[
     [Offer, PRNGKeyArray], tuple[Choice, dict[str, Bool[Array, ""]]]
 ]  # And its faults.
@@ -22,11 +25,17 @@ class World(NamedTuple):
     instance: Any
     key: PRNGKeyArray
 
-    def draw(self, round: Array) -> tuple[Round, Offer, PRNGKeyArray]:
+    def draw(self, round: Array, own_keys: Any = None) -> tuple[Round, Offer, PRNGKeyArray]:
         """A round, what the policies see of it, and their key."""
-        environment_key, key = keys.round_keys(self.key, round)
+        environment_key, key = keys.round_keys(self.key, round) if own_keys is None else own_keys
         drawn = protocol.draw(self.environment, self.instance, round, environment_key)
         return drawn, Offer(drawn.features, drawn.available, round), key  # type: ignore[arg-type]
+
+    def reward(self, drawn: Round, choice: Choice, key: PRNGKeyArray) -> Float[Array, ""]:
+        arm = jnp.asarray(choice.arm, jnp.int32)
+        if len(drawn.means) <= _MOST_ARMS_TO_DRAW:
+            return take(drawn.rewards, arm)
+        return self.environment.reward_of(drawn, arm, key)
 
 
 class Turn(NamedTuple):
@@ -35,6 +44,7 @@ class Turn(NamedTuple):
     drawn: Round
     offer: Offer
     choice: Choice
+    reward: Float[Array, ""]
     instance: Any  # As it stood for the draw.
     place: Any  # What the source keeps for this policy, for its next turn.
     happens: Bool[Array, ""] | None = None  # False if the source had no round left.
@@ -53,11 +63,13 @@ class Source:
 
     def turns(self, world: World, round: Array) -> Callable[[Any, Select], Turn]:
         """What gives a policy its turn, from its place and its way of choosing."""
-        drawn, offer, key = world.draw(round)
+        own_keys = keys.round_keys(world.key, round)
+        drawn, offer, key = world.draw(round, own_keys)
 
         def turn(place: Any, select: Select) -> Turn:
             choice, faults = select(offer, key)
-            return Turn(drawn, offer, choice, world.instance, place, faults=faults)
+            reward = world.reward(drawn, choice, own_keys[0])
+            return Turn(drawn, offer, choice, reward, world.instance, place, faults=faults)
 
         return turn
 
@@ -81,7 +93,8 @@ class Reactive(Source):
             choice, faults = select(offer, key)
             reacted = protocol.react(world.environment, instance, drawn, choice)
             faults |= protocol.new_nans(instance, reacted, f"{name} put NaN into instance")
-            return Turn(drawn, offer, choice, instance, reacted, faults=faults)
+            reward = take(drawn.rewards, choice.arm)
+            return Turn(drawn, offer, choice, reward, instance, reacted, faults=faults)
 
         return turn
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Int
 
 from onlinrel_jax.core.batching import take, where
 from onlinrel_jax.core.policy import Feedback, Problem
+from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.engine import choosing, delay, keys, measuring, protocol
 from onlinrel_jax.engine.packing import Packed
 from onlinrel_jax.engine.sources import Source, Turn, World
@@ -57,10 +58,12 @@ def start(setup: Setup, horizon: int, root: Array, instance_index: Array, seed: 
     instance = protocol.instance(environment, instance_key, run_key)
     problem = Problem(setup.dim, setup.arms, horizon, environment.theta_norm(instance))
     _, key = keys.round_keys(run_key, 0)
+    fixed = None if environment.reacts() else environment.fixed_features(instance)
 
     def seat(packed: Packed) -> Player:
         policy = packed.unpack()
         state = protocol.init(policy, problem, key)
+        state = freeze(policy.on_fixed_arms(thaw(state), fixed))
         return Player(
             state,
             delay.empty_queue(environment, policy, state, problem, key),
@@ -108,7 +111,7 @@ def _play(
     drawn, offer, choice = turn.drawn, turn.offer, turn.choice
 
     arm = jnp.asarray(choice.arm, jnp.int32)
-    features, mean, reward = (take(x, arm) for x in (drawn.features, drawn.means, drawn.rewards))
+    features, mean, reward = take(drawn.features, arm), take(drawn.means, arm), turn.reward
     feedback = Feedback(features, arm, reward, offer.round, choice.note)
     chosen = player.state if choice.state is None else choice.state
     state, queue, own_faults = delay.deliver(environment, policy, chosen, player.queue, feedback)

@@ -33,11 +33,24 @@ VECTORS: dict[str, Callable[[PRNGKeyArray, Shape], Array]] = {
     "cube": lambda key, shape: _signed_uniform(key, shape) / math.sqrt(shape[-1]),
 }
 
-# Each has mean 0 and variance 1. Only Student's t reads the degrees of freedom.
-NOISES: dict[str, Callable[[PRNGKeyArray, Shape, float], Array]] = {
-    "gaussian": lambda key, shape, df: _gaussian(key, shape),
-    "uniform": lambda key, shape, df: math.sqrt(3) * _signed_uniform(key, shape),
-    "student": lambda key, shape, df: (
-        jnp.sqrt((df - 2) / df) * random.student(key, df, shape).astype(float)
-    ),
-}
+
+def uniforms(key: PRNGKeyArray, arms: int, arm: Array | None) -> Array:
+    """One for each arm, or else that of `arm` alone."""
+    return random.uniform(key, (arms,)) if arm is None else random.uniform_at(key, arm)
+
+
+def _gaussian_noise(key: PRNGKeyArray, arms: int, arm: Array | None, df: float) -> Array:
+    return random.normal(key, (arms,)) if arm is None else random.normal_at(key, arms, arm)
+
+
+def _uniform_noise(key: PRNGKeyArray, arms: int, arm: Array | None, df: float) -> Array:
+    return math.sqrt(3) * (2 * uniforms(key, arms, arm).astype(float) - 1)
+
+
+def _student_noise(key: PRNGKeyArray, arms: int, arm: Array | None, df: float) -> Array:
+    t = random.student(key, df, (arms,)) if arm is None else random.student_at(key, df, arms, arm)
+    return jnp.sqrt((df - 2) / df) * t.astype(float)
+
+
+# Each has mean 0 and variance 1, and is drawn like `uniforms`.
+NOISES = {"gaussian": _gaussian_noise, "uniform": _uniform_noise, "student": _student_noise}

@@ -11,11 +11,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import as_count, check_choice, check_flag, check_number
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.environments import changes
-from onlinrel_jax.environments.distributions import NOISES
+from onlinrel_jax.environments.distributions import NOISES, uniforms
 from onlinrel_jax.environments.vectors import Vectors, checked_vectors, draw_vectors
 
 LINKS = ("linear", "logistic")
@@ -132,15 +133,25 @@ class LinearBandit(Environment):
         return LinearInstance(self.theta_scale * thetas, fixed, bend)
 
     def draw(self, instance: LinearInstance, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
-        arms_key, noise_key = random.split(key)
         _, fixed, bend = instance
-        features = self._draw_arms(arms_key) if fixed is None else fixed
+        features = self._draw_arms(random.fold_in(key, 0)) if fixed is None else fixed
         means = features @ self.true_theta(instance, round)
         if bend is not None and self.misspecification is not None:
             means += jnp.sin(features @ bend[0] + bend[1]) * self.misspecification
         if self.link == "logistic":
             means = jax.nn.sigmoid(means)
-        return Round(features, means, self._draw_rewards(means, noise_key), self._draw_offer(key))
+        return Round(features, means, self._draw_rewards(means, key), self._draw_offer(key))
+
+    def reward_of(self, drawn: Round, arm: Int[Array, ""], key: PRNGKeyArray) -> Float[Array, ""]:
+        if not self._draws_as_built():
+            return super().reward_of(drawn, arm, key)
+        return jnp.asarray(self._draw_rewards(take(drawn.means, arm), key, arm), float)
+
+    def fixed_features(self, instance: LinearInstance) -> Float[Array, "arms dim"] | None:
+        if not self._draws_as_built():
+            return None
+        is_given = not (isinstance(self.features, str) or callable(self.features))
+        return jnp.asarray(self.features, float) if is_given else instance.fixed_features
 
     def true_theta(self, instance: LinearInstance, round: Int[Array, ""]) -> Float[Array, " dim"]:
         return changes.theta_at(instance.thetas, self.change_after, self.drift, round)
@@ -160,10 +171,17 @@ class LinearBandit(Environment):
     def _draw_arms(self, key: PRNGKeyArray) -> Float[Array, "arms dim"]:
         return draw_vectors(self.features, key, (self.arms, self.dim))
 
-    def _draw_rewards(self, means: Float[Array, " arms"], key: PRNGKeyArray) -> Any:
+    def _draws_as_built(self) -> bool:
+        """A subclass may draw in any way, so no shortcut can be taken."""
+        return type(self) is LinearBandit
+
+    def _draw_rewards(self, means: Array, key: PRNGKeyArray, arm: Array | None = None) -> Any:
+        """Those of all arms, or that of one."""
+        key = random.fold_in(key, 1)
         if self.noise == "bernoulli":
-            return random.uniform(key, means.shape) < means
-        return means + self.noise_sd * NOISES[self.noise](key, means.shape, self.noise_df)
+            return uniforms(key, self.arms, arm) < means
+        noise = NOISES[self.noise](key, self.arms, arm, self.noise_df).astype(float)
+        return means + self.noise_sd * noise
 
     def _draw_offer(self, key: PRNGKeyArray) -> Bool[Array, " arms"] | None:
         if self.availability is None:

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
+from onlinrel_jax.policies.learners.fixed_arms import FixedArms, absorbed, belief
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.learners.ridge import RidgeState
 from onlinrel_jax.policies.ridge import RidgePolicy
@@ -81,6 +83,7 @@ class OFULState(NamedTuple):
     log_det: Float[Array, ""]  # ln det V − d ln ridge, as a sum of terms that are never negative
     theta_bound: Float[Array, ""]
     ridge: Float[Array, ""] | None = None  # That which is mixed into the fit.
+    fixed: FixedArms | None = None
 
 
 class OFUL(OptimisticPolicy):
@@ -114,14 +117,23 @@ class OFUL(OptimisticPolicy):
         return OFULState(fit, jnp.zeros(()), bound, jnp.asarray(self.ridge, float))
 
     def bounds(self, state: OFULState, offer: Offer) -> Bounds:
-        fit, log_det, theta_bound, _ = state
+        fit, log_det, theta_bound, _, fixed = state
         noise = self.noise_scale * jnp.sqrt(log_det - 2 * jnp.log(self.delta))
         alpha = noise + jnp.sqrt(self.ridge) * theta_bound
-        return Bounds(offer.features @ fit.theta, fit.spread(offer.features) * alpha)
+        estimate, spread = belief(fit, fixed, offer)
+        return Bounds(estimate, spread * alpha)
 
     def update(self, state: OFULState, feedback: Feedback) -> OFULState:
-        fit = state.fit.absorb(feedback.features, feedback.reward)
-        return state._replace(fit=fit, log_det=state.log_det + jnp.log1p(fit.leverage))
+        fit, fixed = absorbed(state.fit, state.fixed, feedback)
+        return state._replace(fit=fit, fixed=fixed, log_det=state.log_det + jnp.log1p(fit.leverage))
+
+    def on_fixed_arms(self, state: OFULState, features: Array | None) -> OFULState:
+        # A user's subclass might show the learner other features than the environment's.
+        return (
+            state._replace(fixed=FixedArms.of(state.fit, features))
+            if is_ours(type(self))
+            else state
+        )
 
     def adopt(self, saved: OFULState, fresh: OFULState) -> OFULState:
         fit = saved.fit.with_ridge(self.ridge, saved.ridge)

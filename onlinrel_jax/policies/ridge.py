@@ -4,6 +4,7 @@ import equinox as eqx
 from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 
@@ -29,6 +30,11 @@ class RidgePolicy(OptimisticPolicy):
 
     def update(self, state: RidgeState, feedback: Feedback) -> RidgeState:
         return Ridge(self.ridge).update(state, feedback)
+
+    def on_fixed_arms(self, state: RidgeState, features: Array | None) -> RidgeState:
+        kind = type(self)
+        plays_widths = kind.scores is RidgePolicy.scores and self.rule() is None
+        return Ridge(self.ridge).on_fixed_arms(state, features) if plays_widths and is_ours(kind) else state
 
     def adopt(self, saved: RidgeState, fresh: RidgeState) -> RidgeState:
         return Ridge(self.ridge).adopt(saved, fresh)

@@ -20,10 +20,8 @@ from onlinrel_jax.runtime.request import Request
 STOPS_PER_CALL = 64
 
 _CPU_TILES = (16, 128)  # From one register of float32s, to what stays in cache at d = 5.
-_CPU_CACHE_BYTES = 2**22
+_CPU_CACHE_BYTES, _CPU_MEMORY_BYTES = 2**24, 2**26
 _LARGEST_GPU_TILE = 2**17
-# Above this, XLA no longer unrolls the sums over a vector, and matrix products are faster.
-_LARGEST_RUNS_LAST_DIM = 32
 _COPIES = 4  # Old and new states, and temporaries, as a multiple of the state and the features.
 
 
@@ -31,7 +29,6 @@ _COPIES = 4  # Old and new states, and temporaries, as a multiple of the state a
 class Plan:
     workers: list[Any]  # A device for each host thread.
     tile: int
-    runs_last: bool
     working_bytes: int  # On the host.
     state_bytes: int  # Of one run, for all policies.
 
@@ -51,9 +48,8 @@ def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: i
     run_bytes = hot_bytes + STOPS_PER_CALL * _bytes([x.metrics for x in one_run.players])
     room = room_for_each(workers)
 
-    runs_last = dim <= _LARGEST_RUNS_LAST_DIM
     if tile is None:
-        fewest = _CPU_TILES[0] if runs_last else 1
+        fewest = int(np.clip(_CPU_MEMORY_BYTES // hot_bytes, 1, _CPU_TILES[0]))
         in_cache = int(np.clip(_CPU_CACHE_BYTES // hot_bytes, fewest, _CPU_TILES[1]))
         largest = min(in_cache if on_cpu else _LARGEST_GPU_TILE, max(1, room // 2 // run_bytes))
         # Powers of two, so that most changes to the number of runs need no new compilation.
@@ -66,9 +62,7 @@ def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: i
             "lower dim, arms, tile, the number of policies, or a window, delay or batch"
         )
     workers = workers[: -(-runs // tile)]
-    return Plan(
-        workers, tile, runs_last, tile * run_bytes * len(workers) if on_cpu else 0, _bytes(one_run)
-    )
+    return Plan(workers, tile, tile * run_bytes * len(workers) if on_cpu else 0, _bytes(one_run))
 
 
 def check_memory(request: Request, needed: int, environments: int = 1) -> None:

@@ -52,7 +52,7 @@ class Job:
     @cached_property
     def program(self) -> Program:
         plan = self.plan
-        return program_for(self.setup, self.horizon, plan.tile, plan.runs_last, plan.platform)
+        return program_for(self.setup, self.horizon, plan.tile, plan.platform)
 
     @cached_property
     def _rows_by_group(self) -> list[list[int]]:
@@ -125,7 +125,9 @@ class Job:
         return self.program.start(setup, root, *indices)
 
     def _advance(self, setup: Setup, runs: Run, played: int, stops: Any) -> tuple[Run, Readings]:
-        return self.program.advance(setup, runs, np.int32(played), _padded(stops, STOPS_PER_CALL))
+        stops = _padded(stops, STOPS_PER_CALL)
+        changed, read = self.program.advance(setup, runs, np.int32(played), stops)
+        return changed._replace(key=runs.key, instance=runs.instance), read
 
     def _review(self, setup: Setup, earlier: Run, runs: Run) -> Array:
         return self.program.review(setup, earlier.players, runs, np.int32(self.horizon))
@@ -149,7 +151,7 @@ class Job:
             stops = np.flatnonzero(due <= end)
             if all(x.ended is not None and np.asarray(x.ended).all() for x in runs.players):
                 # Nothing more can change, and the last stop has the final values.
-                stops = np.minimum(np.arange(len(self.rounds) - recorded), STOPS_PER_CALL - 1)
+                stops = np.minimum(np.arange(len(self.rounds) - recorded), (due < end).sum())
                 end = last
             if len(stops):
                 self._store(read, stops, members, slice(recorded, recorded + len(stops)))
@@ -192,7 +194,7 @@ class Job:
         for rows, own in zip(self._rows_by_group, jax.tree.map(on_host, read), strict=True):
             for name, value in own.items():
                 if isinstance(value, Compensated):
-                    value = value.total.astype(np.float64) + value.error
+                    value = np.sum(value.parts, -1, np.float64)
                 if np.isnan(value).any() and not self.setup.metrics[name].unpack().may_be_nan:
                     policy, run, point = np.argwhere(np.isnan(value))[0]
                     place = self._place(

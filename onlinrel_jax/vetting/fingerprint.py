@@ -172,7 +172,8 @@ def _exercise_environment(packed: Packed, round: Array, key: PRNGKeyArray) -> An
     environment = packed.unpack()
     instance = protocol.instance(environment, key, key)
     drawn = protocol.draw(environment, instance, round, key)
-    known = environment.theta_norm(instance), environment.true_theta(instance, round)
+    known = [environment.theta_norm(instance), environment.true_theta(instance, round)]
+    known += [environment.reward_of(drawn, round - 1, key), environment.fixed_features(instance)]
     return (
         instance,
         drawn,
@@ -211,7 +212,10 @@ def _exercise_policy(
         protocol.stops(policy, updated, offer),
     ]
     if watchers:
-        turn, metrics = Turn(drawn, offer, choice, watchers.instance, None), watchers.metrics
+        turn, metrics = (
+            Turn(drawn, offer, choice, drawn.rewards[-1] / 3, watchers.instance, None),
+            watchers.metrics,
+        )
         step = measuring.step_of(
             turn, policy, state, updated, random.fold_in(key, 1), watchers.knows_means
         )

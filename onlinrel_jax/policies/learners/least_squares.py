@@ -51,7 +51,10 @@ class LeastSquares(NamedTuple):
 
     def spread(self, features: Float[Array, "arms dim"]) -> Float[Array, " arms"]:
         """sqrt(zᵀV⁻¹z) for each arm."""
-        return jnp.linalg.norm(features @ self.root, axis=-1)
+        return jnp.sqrt(self.squares(features))
+
+    def squares(self, features: Float[Array, "arms dim"]) -> Float[Array, " arms"]:
+        return ((features @ self.root) ** 2).sum(-1)
 
     def absorb(self, z: Float[Array, " dim"], reward: Float[Array, ""]) -> "LeastSquares":
         """Add one observation. A zero vector changes nothing."""

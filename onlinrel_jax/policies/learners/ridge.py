@@ -7,7 +7,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.policy import Bounds, Feedback, Learner, Offer, Problem
+from onlinrel_jax.policies.learners.fixed_arms import FixedArms, absorbed, belief
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 
 
@@ -15,6 +17,7 @@ class RidgeState(NamedTuple):
     fit: LeastSquares
     arms: Float[Array, ""]
     ridge: Float[Array, ""] | None = None  # That which is mixed into the fit.
+    fixed: FixedArms | None = None
 
 
 class Ridge(Learner):
@@ -39,7 +42,7 @@ class Ridge(Learner):
         return RidgeState(fit, jnp.asarray(problem.arms, float), jnp.asarray(self.ridge, float))
 
     def bounds(self, state: RidgeState, offer: Offer) -> Bounds:
-        return Bounds(offer.features @ state.fit.theta, state.fit.spread(offer.features))
+        return belief(state.fit, state.fixed, offer)
 
     def sample(
         self, state: RidgeState, offer: Offer, key: PRNGKeyArray, scale: float = 1.0
@@ -49,7 +52,16 @@ class Ridge(Learner):
         return offer.features @ (theta + scale * (root @ noise))
 
     def update(self, state: RidgeState, feedback: Feedback) -> RidgeState:
-        return state._replace(fit=state.fit.absorb(feedback.features, feedback.reward))
+        fit, fixed = absorbed(state.fit, state.fixed, feedback)
+        return state._replace(fit=fit, fixed=fixed)
+
+    def on_fixed_arms(self, state: RidgeState, features: Array | None) -> RidgeState:
+        # A user's subclass might show the learner other features than the environment's.
+        return (
+            state._replace(fixed=FixedArms.of(state.fit, features))
+            if is_ours(type(self))
+            else state
+        )
 
     def adopt(self, saved: RidgeState, fresh: RidgeState) -> RidgeState:
         return fresh._replace(fit=saved.fit.with_ridge(self.ridge, saved.ridge))

@@ -1,0 +1,104 @@
+"""A traced program as one flat list of operations, which the back end can look across."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+
+# Each kind of call, and its parameter that holds what is called.
+_CALLS = {
+    "jit": "jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+    "custom_vmap_call": "call",
+}
+Values = dict[int, Any]
+
+
+class Node(NamedTuple):
+    """An equation, with a number for each of its variables."""
+
+    equation: JaxprEqn
+    inputs: list[int]
+    outputs: list[int]
+
+    @property
+    def name(self) -> str:
+        return self.equation.primitive.name
+
+
+class Graph:
+    """Calls are written out, and what no output needs is left out."""
+
+    def __init__(self, program: ClosedJaxpr) -> None:
+        self._numbers = itertools.count()
+        self.constants: Values = {}
+        self.nodes: list[Node] = []
+        self.inputs = [next(self._numbers) for _ in program.in_avals]
+        self.outputs = self._add(program, self.inputs)
+        self.nodes = self.needed_for(self.outputs)
+
+    @cached_property
+    def readers(self) -> dict[int, list[Node]]:
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for variable in set(node.inputs):
+                readers[variable].append(node)
+        return readers
+
+    def needed_for(self, outputs: Iterable[int], known: Collection[int] = ()) -> list[Node]:
+        wanted, needed = set(outputs).difference(known), []
+        for node in reversed(self.nodes):
+            if node.equation.effects or wanted.intersection(node.outputs):
+                needed.append(node)
+                wanted.update(x for x in node.inputs if x not in known)
+        return needed[::-1]
+
+    def independent_of(self, inputs: Iterable[int]) -> list[Node]:
+        changing, steady = set(inputs), []
+        for node in self.nodes:
+            if node.equation.effects or changing.intersection(node.inputs):
+                changing.update(node.outputs)
+            else:
+                steady.append(node)
+        return steady
+
+    def _add(self, program: ClosedJaxpr, inputs: Sequence[int]) -> list[int]:
+        jaxpr = program.jaxpr
+        known = [*inputs, *map(self._constant, program.consts)]
+        numbers = dict(zip([*jaxpr.invars, *jaxpr.constvars], known, strict=True))
+
+        def read(variable: Any) -> int:
+            is_literal = isinstance(variable, Literal)
+            return self._constant(variable.val) if is_literal else numbers[variable]
+
+        for equation in jaxpr.eqns:
+            operands = list(map(read, equation.invars))
+            if parameter := _CALLS.get(equation.primitive.name):
+                outputs = self._add(equation.params[parameter], operands)
+            else:
+                outputs = [next(self._numbers) for _ in equation.outvars]
+                self.nodes.append(Node(equation, operands, outputs))
+            numbers.update(zip(equation.outvars, outputs, strict=True))
+        return list(map(read, jaxpr.outvars))
+
+    def _constant(self, value: Any) -> int:
+        self.constants[number := next(self._numbers)] = value
+        return number
+
+
+def evaluate(nodes: Iterable[Node], values: Values, apply: Callable[..., Any]) -> Values:
+    """`values`, with what `apply(node, *operands)` gives for each node."""
+    values = dict(values)
+    for node in nodes:
+        outputs = apply(node, *(values[x] for x in node.inputs))
+        outputs = outputs if node.equation.primitive.multiple_results else [outputs]
+        values.update(zip(node.outputs, outputs, strict=True))
+    return values
+
+
+def bind(equation: JaxprEqn, *operands: Any, **changed: Any) -> Any:
+    return equation.primitive.bind(*operands, **(equation.params | changed))
