@@ -30,6 +30,7 @@ _context = jax.make_user_context("")
 
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_copy_insertion_use_region_analysis": True,  # Fewer copies of a state in a loop.
     "xla_disable_hlo_passes": ",".join(
         [
             "cpu-parallel-task-assigner",  # Each core already has a tile of its own.
@@ -40,8 +41,9 @@ _CPU_OPTIONS = {
         ]
     ),
 }
-# A function's size is the number of groups and environments in it. This is some 20 simulations.
-_MOST_SIZE = 160
+_QUICKLY = {"xla_backend_optimization_level": 0}
+# A function's size is the number of components in it, or 1. This is some 20 simulations.
+_MOST_SIZE = 240
 _FEWEST_FUNCTIONS = 10  # However large, one simulation's functions must not push each other out.
 
 _TRACES_AN_ERA = 500
@@ -69,27 +71,38 @@ def forget_all() -> None:
 
 
 def jitted(
-    function: Callable[..., Any], about: Any, *, in_tiles: bool = False, **static: Any
+    function: Callable[..., Any],
+    about: Any,
+    *,
+    in_tiles: bool = False,
+    seldom: bool = False,
+    **static: Any,
 ) -> Any:
     """`jax.jit(partial(function, **static))`, for arguments whose shapes follow from `about`.
 
     `about` is a pytree that holds the hashed components which the function is given.
-    `in_tiles` says that it runs on every core of a CPU at once.
+    `in_tiles` says that it runs on every core of a CPU at once, and `seldom` that it is not worth
+    the time that optimising takes.
     """
-    key = function, signature(about), jnp.result_type(float), in_tiles, *static.items()
+    key = function, signature(about), jnp.result_type(float), in_tiles, seldom, *static.items()
     with _lock:
         if key not in _kept:
             nodes = jax.tree.leaves(about, is_leaf=lambda x: isinstance(x, Packed))
             codes = [node.code for node in nodes if isinstance(node, Packed)]
-            _kept[key] = _jit(function, "".join(codes), in_tiles, static), len(codes)
+            size = 1 if seldom else len(codes)
+            _kept[key] = _jit(function, "".join(codes), in_tiles, seldom, static), size
         _kept.move_to_end(key)
         while len(_kept) > _FEWEST_FUNCTIONS and sum(x[1] for x in _kept.values()) > _MOST_SIZE:
             _kept.popitem(last=False)
         return _kept[key][0]
 
 
-def _jit(function: Callable[..., Any], code: str, in_tiles: bool, static: dict[str, Any]) -> Any:
+def _jit(
+    function: Callable[..., Any], code: str, in_tiles: bool, seldom: bool, static: dict[str, Any]
+) -> Any:
     substitutes: list[Substitute] = [_barrier, callbacks.in_words]
+    if in_tiles:
+        substitutes.append(lapack.eigh_of_nonzero)
     if in_tiles and lapack.CAN_DEADLOCK:
         substitutes.append(lapack.one_matrix_at_a_time)
     body = rewritten(function, *substitutes)
@@ -101,7 +114,8 @@ def _jit(function: Callable[..., Any], code: str, in_tiles: bool, static: dict[s
             return body(*arguments, **static)
 
     traced.__name__ = function.__name__  # For profiles and JAX's logs.
-    return jax.jit(traced, compiler_options=_CPU_OPTIONS if in_tiles else None)
+    options = _CPU_OPTIONS | (_QUICKLY if seldom else {})
+    return jax.jit(traced, compiler_options=options if in_tiles else None)
 
 
 def _barrier(equation: JaxprEqn) -> JaxprEqn | None:

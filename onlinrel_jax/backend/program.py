@@ -13,16 +13,18 @@ from onlinrel_jax.backend.loops import loop_body
 from onlinrel_jax.core.environment import Round
 from onlinrel_jax.engine import protocol
 from onlinrel_jax.engine.packing import Packed
-from onlinrel_jax.engine.step import Run, Setup, play_groups, readings, start, step
+from onlinrel_jax.engine.step import Run, Setup, draw_instance, play_groups, readings, start, step
 from onlinrel_jax.engine.symptoms import review_tile
 
 Readings = list[dict[str, Any]]  # For each group and metric, an array [stop, run, policy].
 
 
-def start_tile(
-    setup: Setup, root: Array, instances: Int[Array, " runs"], seeds: Array, *, horizon: int
-) -> Run:
-    return jax.vmap(partial(start, setup, horizon, root))(instances, seeds)
+def draw_instances(environment: Packed, root: Array, instances: Array, seeds: Array) -> Any:
+    return jax.vmap(partial(draw_instance, environment, root))(instances, seeds)
+
+
+def start_tile(setup: Setup, run_keys: Array, instances: Any, *, horizon: int) -> Run:
+    return jax.vmap(partial(start, setup, horizon))(run_keys, instances)
 
 
 def advance_tile(
@@ -68,17 +70,34 @@ def _changing(runs: Run) -> Run:
 
 
 class Program(NamedTuple):
-    start: Any
+    draw_instances: Any
+    start_tile: Any
     advance: Any
     review: Any
 
+    def start(self, setup: Setup, root: Array, instances: Any, seeds: Any) -> Run:
+        return self.start_tile(
+            setup, *self.draw_instances(setup.environment, root, instances, seeds)
+        )
+
+    def shapes(self, setup: Setup, tile: int) -> Run:
+        """Those of a started tile, found without compiling or allocating."""
+        root, indices = (
+            jax.ShapeDtypeStruct((2,), jnp.uint32),
+            jax.ShapeDtypeStruct((tile,), jnp.int32),
+        )
+        drawn = self.draw_instances.eval_shape(setup.environment, root, indices, indices)
+        return self.start_tile.eval_shape(setup, *drawn)
+
 
 def program_for(setup: Setup, horizon: int, tile: int, platform: str) -> Program:
-    about, on_cpu = (setup, jax.ShapeDtypeStruct((tile,), jnp.int32)), platform == "cpu"
+    indices, on_cpu = jax.ShapeDtypeStruct((tile,), jnp.int32), platform == "cpu"
+    about, seldom = (setup, indices), partial(jitted, in_tiles=on_cpu, seldom=True)
     return Program(
-        jitted(start_tile, about, in_tiles=on_cpu, horizon=horizon),
+        seldom(draw_instances, (setup.environment, indices)),
+        seldom(start_tile, about, horizon=horizon),
         jitted(advance_tile, about, in_tiles=on_cpu, runs_last=None if on_cpu else False),
-        jitted(review_tile, about, in_tiles=on_cpu),
+        seldom(review_tile, about),
     )
 
 

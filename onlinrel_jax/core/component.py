@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import inspect
 import math
+from numbers import Real
 from typing import Any
 
 import equinox as eqx
@@ -47,6 +48,15 @@ class Component(eqx.Module):
 
 def is_ours(kind: type) -> bool:
     return kind.__module__.startswith("onlinrel_jax.")
+
+
+def is_built_in(value: Any) -> bool:
+    if isinstance(value, eqx.Module):
+        settings = (getattr(value, field.name) for field in dataclasses.fields(value))
+        return is_ours(type(value)) and all(map(is_built_in, settings))
+    if isinstance(value, dict):
+        return all(map(is_built_in, value.values()))
+    return value is None or isinstance(value, str | Notes | Real | np.ndarray | np.generic)
 
 
 def _is_off(name: str, value: Any, default: Any) -> bool:

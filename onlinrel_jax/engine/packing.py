@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from onlinrel_jax.core.checks import is_number
+from onlinrel_jax.core.component import is_built_in
 from onlinrel_jax.core.errors import SettingError
 
 
@@ -26,6 +27,10 @@ class Packed(eqx.Module):
     def code_alone(self) -> str:
         """Without the salt that sets one call's callbacks apart from another's."""
         return self.code.partition("+")[0]
+
+    @property
+    def is_users(self) -> bool:
+        return not is_built_in(self.unpack())
 
     def unpack(self) -> Any:
         pairs = zip(self.numbers, self.rest, strict=True)

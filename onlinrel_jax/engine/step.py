@@ -52,10 +52,16 @@ class Run(NamedTuple):
         return World(setup.environment.unpack(), self.instance, self.key)
 
 
-def start(setup: Setup, horizon: int, root: Array, instance_index: Array, seed: Array) -> Run:
+def draw_instance(
+    environment: Packed, root: Array, instance_index: Array, seed: Array
+) -> tuple[Array, Any]:
+    """A run's key and its instance, which depend on neither the policies nor the horizon."""
     instance_key, run_key = keys.run_keys(root, instance_index, seed)
+    return run_key, protocol.instance(environment.unpack(), instance_key, run_key)
+
+
+def start(setup: Setup, horizon: int, run_key: Array, instance: Any) -> Run:
     environment = setup.environment.unpack()
-    instance = protocol.instance(environment, instance_key, run_key)
     problem = Problem(setup.dim, setup.arms, horizon, environment.theta_norm(instance))
     _, key = keys.round_keys(run_key, 0)
     fixed = None if environment.reacts() else environment.fixed_features(instance)

@@ -34,7 +34,11 @@ class RidgePolicy(OptimisticPolicy):
     def on_fixed_arms(self, state: RidgeState, features: Array | None) -> RidgeState:
         kind = type(self)
         plays_widths = kind.scores is RidgePolicy.scores and self.rule() is None
-        return Ridge(self.ridge).on_fixed_arms(state, features) if plays_widths and is_ours(kind) else state
+        return (
+            Ridge(self.ridge).on_fixed_arms(state, features)
+            if plays_widths and is_ours(kind)
+            else state
+        )
 
     def adopt(self, saved: RidgeState, fresh: RidgeState) -> RidgeState:
         return Ridge(self.ridge).adopt(saved, fresh)

@@ -32,6 +32,7 @@ from onlinrel_jax.policies.linrel import LinRel
 from onlinrel_jax.policies.linucb import LinUCB
 
 EXPLORE = ("widest", "ucb")
+_STAGES_AT_A_TIME = 12
 NO_STAGE = 0  # The note of a round from which no stage learns. Stages count from 1.
 
 
@@ -72,7 +73,8 @@ class StagedPolicy(Policy):
         """One with `bounds`, which a zero vector leaves unchanged."""
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> StagedState:
-        stages = max(1, math.ceil(math.log(problem.horizon)))
+        # No round gets past stage ⌈ln T⌉. Room for more lets most horizons share a compilation.
+        stages = _STAGES_AT_A_TIME * math.ceil(math.log(problem.horizon + 1) / _STAGES_AT_A_TIME)
         horizon, arms = jnp.asarray(problem.horizon, float), jnp.asarray(problem.arms, float)
         learner = self.learner(horizon, arms)
         empty = learner.init(problem, key)

@@ -1,5 +1,6 @@
 """Decides how runs are cut into tiles and spread over devices, and refuses what cannot fit."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -9,20 +10,24 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from onlinrel_jax.backend.compiling import jitted
 from onlinrel_jax.backend.devices import room_for_each
 from onlinrel_jax.backend.limits import free_memory
-from onlinrel_jax.backend.program import start_tile
+from onlinrel_jax.backend.program import program_for
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.engine.step import Setup
 from onlinrel_jax.runtime.request import Request
 
 STOPS_PER_CALL = 64
 
-_CPU_TILES = (16, 128)  # From one register of float32s, to what stays in cache at d = 5.
-_CPU_CACHE_BYTES, _CPU_MEMORY_BYTES = 2**24, 2**26
+_CPU_TILES = (16, 128)  # From one register of float32s, to where a kernel's start hardly counts.
+_CPU_CACHE_BYTES, _CPU_MEMORY_BYTES = 2**20, 2**24
 _LARGEST_GPU_TILE = 2**17
 _COPIES = 4  # Old and new states, and temporaries, as a multiple of the state and the features.
+
+# Rough costs on a core, which decide only whether work is better than a compilation.
+_SECONDS_A_ROUND, _SECONDS_A_NUMBER, _SECONDS_A_PRODUCT = 5e-8, 2e-9, 1e-10
+_BRIEF = 0.25
+_MOST_PADDING = 16
 
 
 @dataclass(frozen=True)
@@ -37,24 +42,36 @@ class Plan:
         return self.workers[0].platform
 
 
+def seconds_a_round(setup: Setup, policies: int) -> float:
+    numbers = setup.arms * setup.dim
+    products = policies * (setup.arms + 20) * setup.dim**2
+    return _SECONDS_A_ROUND + _SECONDS_A_NUMBER * numbers + _SECONDS_A_PRODUCT * products
+
+
 def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: int | None) -> Plan:
-    platform = workers[0].platform
-    on_cpu = platform == "cpu"
-    arms, dim = setup.arms, setup.dim
-    one_run = shapes_of_tile(setup, horizon, 1)
+    on_cpu, arms, dim = workers[0].platform == "cpu", setup.arms, setup.dim
+    # Group by group, so that only a new one is traced.
+    alone = [
+        shapes_of_tile(dataclasses.replace(setup, groups=[x]), horizon, 1) for x in setup.groups
+    ]
+    one_run = alone[0]._replace(players=[x.players[0] for x in alone])
     feature_bytes = arms * dim * np.dtype(jnp.result_type(float)).itemsize
     policies = sum(group.count for group in setup.groups)
-    hot_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
-    run_bytes = hot_bytes + STOPS_PER_CALL * _bytes([x.metrics for x in one_run.players])
+    hot_bytes = max(*map(_bytes, one_run.players), 2 * feature_bytes)
+    run_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
+    run_bytes += STOPS_PER_CALL * _bytes([x.metrics for x in one_run.players])
     room = room_for_each(workers)
 
     if tile is None:
-        fewest = int(np.clip(_CPU_MEMORY_BYTES // hot_bytes, 1, _CPU_TILES[0]))
+        fewest = np.clip(_CPU_MEMORY_BYTES // hot_bytes, 1, _CPU_TILES[0])
         in_cache = int(np.clip(_CPU_CACHE_BYTES // hot_bytes, fewest, _CPU_TILES[1]))
         largest = min(in_cache if on_cpu else _LARGEST_GPU_TILE, max(1, room // 2 // run_bytes))
-        # Powers of two, so that most changes to the number of runs need no new compilation.
-        share = -(-runs // len(workers))
-        tile = 2 ** min(largest.bit_length() - 1, (share - 1).bit_length())
+        tile = 2 ** (largest.bit_length() - 1)
+        # A brief job is padded to a whole tile, so that fewer runs need no new compilation.
+        is_brief = tile * horizon * seconds_a_round(setup, 1) < _BRIEF
+        calls_back = any(x.code != x.code_alone for x in (*setup.groups, setup.environment))
+        if calls_back or not (on_cpu and is_brief and tile <= _MOST_PADDING * runs):
+            tile = min(tile, 2 ** (-(-runs // len(workers)) - 1).bit_length())
     if tile * run_bytes > room:
         raise SettingError(
             f"a tile of {tile:,} run(s) with dim={dim:,} and arms={arms:,} needs "
@@ -76,11 +93,7 @@ def check_memory(request: Request, needed: int, environments: int = 1) -> None:
 
 
 def shapes_of_tile(setup: Setup, horizon: int, tile: int) -> Any:
-    """The shapes of a started tile, found without compiling or allocating."""
-    indices = jax.ShapeDtypeStruct((tile,), np.int32)
-    root = jax.ShapeDtypeStruct((2,), np.uint32)
-    start = jitted(start_tile, (setup, indices), horizon=horizon)
-    return start.eval_shape(setup, root, indices, indices)
+    return program_for(setup, horizon, tile, "cpu").shapes(setup, tile)
 
 
 def in_units(size: float) -> str:

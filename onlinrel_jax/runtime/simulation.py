@@ -1,7 +1,9 @@
 """A request made ready to play: packed, hashed and planned, with nothing yet compiled."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,10 @@ from onlinrel_jax.engine.step import Setup
 from onlinrel_jax.engine.symptoms import RAISED
 from onlinrel_jax.runtime.collector import Piece
 from onlinrel_jax.runtime.plan import make_plan
+from onlinrel_jax.runtime.programs import in_programs
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.states import States
-from onlinrel_jax.runtime.tiles import Job
+from onlinrel_jax.runtime.tiles import Job, compile_all
 from onlinrel_jax.vetting.fingerprint import Fingerprinter, Watchers
 from onlinrel_jax.vetting.wrapping import copied
 
@@ -34,6 +37,7 @@ class Simulation:
         workers: list[Any],
         tile: Any = None,
         fingerprinter: Fingerprinter | None = None,
+        timed: bool = False,
     ) -> None:
         self.request, dtype, fingerprinter = (
             request,
@@ -55,12 +59,27 @@ class Simulation:
                         policy, problem, lambda x: fingerprinter.policy(pack(x, dtype), problem)
                     )
                 self.policies.append(fingerprinter.policy(pack(policy, dtype), problem, watchers))
-            groups, self._rows = in_groups(self.policies)
+            groups, _ = in_groups(self.policies)
             self.setup = Setup(
                 groups, self.environment, metrics, request.source, self.arms, self.dim
             )
             self.plan = make_plan(self.setup, request.horizon, request.runs, workers, tile)
-        self.seconds: Counter[str] = Counter()
+        self._timed = timed
+        self.seconds = {"compile_seconds": 0.0, "run_seconds": 0.0}
+        self.busy_seconds = np.zeros(len(self.policies))  # Of the program that holds each policy.
+
+    def _programs(self) -> Iterator[dict[str, Any]]:
+        """The `setup` and the `rows` of each."""
+        rounds = self.request.runs * self.request.horizon
+        apart = [[row] for row in range(len(self.policies))]
+        for rows in (
+            apart if self._timed else in_programs(self.policies, self.setup, rounds, self.plan.tile)
+        ):
+            groups, order = in_groups([self.policies[row] for row in rows])
+            yield {
+                "setup": dataclasses.replace(self.setup, groups=groups),
+                "rows": [rows[x] for x in order],
+            }
 
     def piece_runs(self) -> int:
         """How many runs to play at a time when they are stored or summarised: whole tiles."""
@@ -98,28 +117,42 @@ class Simulation:
             for name, kind in request.curve_dtypes().items()
         }
         raised = np.zeros(runs, np.int32)
-        job = Job(
-            setup=self.setup,
+        job = partial(
+            Job,
             labels=labels,
-            rows=self._rows,
             root=keys.root_words(request.root_seed),
             instances=np.repeat(instances, len(seeds)),
             seeds=np.tile(seeds, len(instances)),
             horizon=request.horizon,
             rounds=rounds,
             dtype=request.dtype,
-            plan=self.plan,
             outputs={name: x.reshape(len(labels), -1, *x.shape[3:]) for name, x in curves.items()},
             raised=raised.reshape(len(labels), -1),
             resumed=resumed,
             kept=kept,
         )
         with precision(request.dtype):
-            self.seconds.update(job.run(on_progress))
+            self._run([job(**own, plan=self.plan) for own in self._programs()], on_progress)
         arrays = request.keeper.condensed(curves) | {RAISED: raised}
         return Piece(
             labels, np.array(instances), np.array(seeds), arrays, self.plan.workers[0].device_kind
         )
+
+    def _run(self, jobs: list[Job], on_progress: Callable[[int], Any]) -> None:
+        began, played = time.perf_counter(), 0
+
+        def report(rounds: int) -> None:
+            nonlocal played
+            on_progress((played + rounds) // len(jobs) - played // len(jobs))
+            played += rounds
+
+        compile_all(jobs)
+        self.seconds["compile_seconds"] += time.perf_counter() - began
+        for job in jobs:
+            began = time.perf_counter()
+            job.run(report)
+            self.seconds["run_seconds"] += time.perf_counter() - began
+            self.busy_seconds[job.rows] += job.busy_seconds
 
     def provenance(self) -> dict[str, Any]:
         """Where it has played so far, and for how long."""

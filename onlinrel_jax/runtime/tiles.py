@@ -3,10 +3,9 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -14,14 +13,15 @@ import numpy as np
 from jaxtyping import Array
 
 from onlinrel_jax.backend.blas import one_blas_thread
+from onlinrel_jax.backend.limits import usable_cores
 from onlinrel_jax.backend.program import Program, Readings, fault_messages, program_for
 from onlinrel_jax.core.errors import SimulationError
 from onlinrel_jax.core.metric import Compensated
-from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.engine.step import Player, Run, Setup
 from onlinrel_jax.engine.symptoms import earlier_round, needs_review
 from onlinrel_jax.runtime.plan import STOPS_PER_CALL, Plan
 from onlinrel_jax.runtime.states import States
+from onlinrel_jax.runtime.threads import in_threads
 
 # Compiled code cannot be interrupted, so chunks are kept short. The margin below a second
 # allows for rounds that suddenly cost more, as when a stage of SupLinRel opens.
@@ -48,6 +48,7 @@ class Job:
     resumed: States | None = None
     kept: States | None = None
     stopped: threading.Event = field(default_factory=threading.Event)
+    busy_seconds: float = 0.0  # Of all workers, without the share of a tile's padding.
 
     @cached_property
     def program(self) -> Program:
@@ -59,17 +60,19 @@ class Job:
         rows = iter(self.rows)
         return [[next(rows) for _ in range(group.count)] for group in self.setup.groups]
 
-    def run(self, on_progress: Callable[[int], Any]) -> dict[str, float]:
-        """Fill `outputs`, and return the seconds spent compiling and running."""
-        began = time.perf_counter()
-        # Cores share one device, and one copy of the data.
-        places = {
-            device: jax.device_put((self.setup, self.root), device)
-            for device in set(self.plan.workers)
-        }
-        self._compile(places.values())
-        compiled = time.perf_counter()
+    @cached_property
+    def places(self) -> dict[Any, tuple[Setup, Array]]:
+        """Cores share one device, and one copy of the data."""
+        return {x: jax.device_put((self.setup, self.root), x) for x in set(self.plan.workers)}
 
+    def compile(self, setup: Setup, root: Array) -> None:
+        runs = self._start(setup, root, slice(0, 1))
+        calls: list[Callable[[], Any]] = [partial(self._advance, setup, runs, 0, [0])]
+        calls += [partial(self._review, setup, runs, runs)] * needs_review(setup)
+        in_threads([partial(_finish, call) for call in calls], self.dtype, self.stopped)
+
+    def run(self, on_progress: Callable[[int], Any]) -> None:
+        """Fill `outputs`."""
         firsts: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         for first in [*range(0, len(self.seeds), self.plan.tile), *[None] * len(self.plan.workers)]:
             firsts.put(first)
@@ -77,47 +80,16 @@ class Job:
 
         def work(setup: Setup, root: Array) -> None:
             for first in iter(firsts.get, None):
-                for rounds_played in self._play_tile(setup, root, first):
+                for rounds_played, seconds in self._play_tile(setup, root, first):
                     if self.stopped.is_set():
                         return
                     with lock:
                         on_progress(rounds_played)
+                        self.busy_seconds += seconds
 
         with one_blas_thread():
-            self._in_threads(work, [places[device] for device in self.plan.workers])
-        return {"compile_seconds": compiled - began, "run_seconds": time.perf_counter() - compiled}
-
-    def _in_threads(self, work: Callable[..., None], arguments: Iterable[tuple]) -> None:
-        """The calling thread only waits, which leaves it free to answer Ctrl-C."""
-
-        def work_in_precision(own: tuple) -> None:
-            with precision(self.dtype):
-                work(*own)
-
-        pool = ThreadPoolExecutor(len(self.plan.workers), thread_name_prefix="onlinrel")
-        try:
-            pending = {pool.submit(work_in_precision, own) for own in arguments}
-            while pending:
-                done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
-        except BaseException:
-            self.stopped.set()
-            raise
-        finally:
-            pool.shutdown(wait=False)
-
-    def _compile(self, places: Iterable[tuple[Setup, Array]]) -> None:
-        started: list[tuple[Setup, Run]] = []
-
-        def start(setup: Setup, root: Array) -> None:
-            started.append((setup, self._start(setup, root, slice(0, 1))))
-
-        self._in_threads(start, places)
-        calls: list[tuple] = [(self._advance, setup, runs, 0, [0]) for setup, runs in started]
-        if needs_review(self.setup):
-            calls += [(self._review, setup, runs, runs) for setup, runs in started]
-        self._in_threads(lambda call, *xs: jax.block_until_ready(call(*xs)), calls)
+            calls = [partial(work, *self.places[device]) for device in self.plan.workers]
+            in_threads(calls, self.dtype, self.stopped)
 
     def _start(self, setup: Setup, root: Array, members: slice) -> Run:
         # A short tile repeats its last run, and the copies are dropped.
@@ -132,8 +104,8 @@ class Job:
     def _review(self, setup: Setup, earlier: Run, runs: Run) -> Array:
         return self.program.review(setup, earlier.players, runs, np.int32(self.horizon))
 
-    def _play_tile(self, setup: Setup, root: Array, first: int) -> Iterator[int]:
-        """Play the tile that begins at run `first`, and yield the rounds played by each chunk."""
+    def _play_tile(self, setup: Setup, root: Array, first: int) -> Iterator[tuple[int, float]]:
+        """Play the tile that begins at run `first`, and yield each chunk's rounds and seconds."""
         members = slice(first, min(first + self.plan.tile, len(self.seeds)))
         size, last = members.stop - first, int(self.rounds[-1])
         earlier = runs = self._start(setup, root, members)
@@ -155,8 +127,9 @@ class Job:
                 end = last
             if len(stops):
                 self._store(read, stops, members, slice(recorded, recorded + len(stops)))
-            pace = (end - played) / (time.perf_counter() - began)
-            yield (end - played) * size
+            seconds = time.perf_counter() - began
+            pace = (end - played) / seconds
+            yield (end - played) * size, seconds * size / self.plan.tile
             chunk = max(1, min(int(pace * _CHUNK_SECONDS), _CHUNK_GROWTH * chunk))
             played, recorded = end, recorded + len(stops)
             earlier = runs if played == pause else earlier
@@ -218,6 +191,16 @@ class Job:
         message = fault_messages(setup, runs)[policy][faults[run, policy] - 1]
         place = self._place(self.rows[policy], first + int(run), sound_rounds[run, policy] + 1)
         raise SimulationError(f"{place}: {message}")
+
+
+def compile_all(jobs: list[Job]) -> None:
+    """Side by side, since XLA does not hold Python's lock."""
+    calls = [partial(job.compile, *place) for job in jobs for place in job.places.values()]
+    in_threads(calls, jobs[0].dtype, threading.Event(), most=usable_cores() + 1)
+
+
+def _finish(call: Callable[[], Any]) -> None:
+    jax.block_until_ready(call())
 
 
 def _padded(values: Any, length: int) -> np.ndarray:

@@ -15,7 +15,6 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from functools import cache
 from importlib import metadata
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,7 @@ from jaxtyping import Array, PRNGKeyArray
 from onlinrel_jax.backend.callbacks import calls_python
 from onlinrel_jax.backend.compiling import traced_as
 from onlinrel_jax.core import random
-from onlinrel_jax.core.component import Notes, describe, is_ours
+from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import OnLinRelError, SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Problem
@@ -44,6 +43,8 @@ from onlinrel_jax.vetting.surroundings import Surroundings
 
 _WITHOUT_EFFECT_ON_RUNS = ("agent", "analysis", "cli", "offline", "papers", "search", "study")
 _steady: deque[tuple[str, bool]] = deque(maxlen=1000)  # Codes that two traces have agreed on.
+_firsts: dict[Hashable, Packed] = {}
+_MOST_FIRSTS = 100
 
 
 def digest(*parts: Any) -> str:
@@ -87,7 +88,7 @@ class Fingerprinter:
 
     def __init__(self, salt: str | None = None) -> None:
         self.salt = salt or uuid.uuid4().hex
-        self._codes: dict[Hashable, str] = {}
+        self._codes: dict[Hashable, Packed] = {}
 
     def environment(self, packed: Packed) -> Packed:
         return self._hashed(_exercise_environment, [packed])
@@ -103,13 +104,34 @@ class Fingerprinter:
     def _hashed(self, exercise: Callable[..., Any], parts: list[Packed], *more: Any) -> Packed:
         """The first of the parts, with a hash of what they all do."""
         packed = parts[0]
-        if not (own := [x.unpack() for x in parts if not _is_built_in(x.unpack())]):
+        if not (own := [x.unpack() for x in parts if x.is_users]):
             return packed  # `software` speaks for them.
         known_as = signature((packed, more)), jnp.result_type(float)
         if known_as not in self._codes:
             code, calls_back = _steady_code(exercise, packed, more, own)
-            self._codes[known_as] = f"{code}+{self.salt}" if calls_back else code
-        return dataclasses.replace(packed, code=self._codes[known_as])
+            salted = dataclasses.replace(packed, code=f"{code}+{self.salt}")
+            self._codes[known_as] = (
+                salted if calls_back else _first_with(code, exercise, packed, more)
+            )
+        return dataclasses.replace(self._codes[known_as], numbers=packed.numbers)
+
+
+def _first_with(code: str, exercise: Callable[..., Any], packed: Packed, more: tuple) -> Packed:
+    """A class or a lambda that is defined again is new to JAX, and would be compiled again.
+
+    So the first to have had its code stands in for it, if that still does the same.
+    """
+    known_as = code, json.dumps(describe(packed.rest)), str(packed.structure)
+    first = dataclasses.replace(_firsts.get(known_as, packed), numbers=packed.numbers, code="")
+    if signature(first) != signature(packed):
+        try:
+            first = first if _code(exercise, first, more)[0] == code else packed
+        except Exception:  # It may need a global that is gone.
+            first = packed
+    _firsts[known_as] = dataclasses.replace(first, numbers=[])
+    if len(_firsts) > _MOST_FIRSTS:
+        del _firsts[next(iter(_firsts))]
+    return dataclasses.replace(first, code=code)
 
 
 def _steady_code(
@@ -157,15 +179,6 @@ def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[st
         raise mistake from None
     text = traced.lower(lowering_platforms=("cpu",)).as_text()
     return digest(text), any(map(calls_python, equations(traced.jaxpr.jaxpr)))
-
-
-def _is_built_in(value: Any) -> bool:
-    if isinstance(value, eqx.Module):
-        settings = (getattr(value, field.name) for field in dataclasses.fields(value))
-        return is_ours(type(value)) and all(map(_is_built_in, settings))
-    if isinstance(value, dict):
-        return all(map(_is_built_in, value.values()))
-    return value is None or isinstance(value, str | Notes | Real | np.ndarray | np.generic)
 
 
 def _exercise_environment(packed: Packed, round: Array, key: PRNGKeyArray) -> Any:

@@ -33,7 +33,10 @@ class FixedArms(NamedTuple):
         z, growth = feedback.features, 1 + new.leverage
         overlaps = self.features @ (old.root @ (z @ old.root))
         surprise = feedback.reward - z @ old.theta
-        updated = self.estimates + overlaps * (surprise / growth), self.squares - overlaps**2 / growth
+        updated = (
+            self.estimates + overlaps * (surprise / growth),
+            self.squares - overlaps**2 / growth,
+        )
         shrinkage, updates = self.shrinkage * growth, self.updates + 1
         due = (updates % _MOST_UPDATES == 0) | ~(shrinkage < _MOST_SHRINKAGE)
         estimates, squares = shortcut(
