@@ -20,7 +20,8 @@ All names are in `onlinrel_jax`, here `ol`. Its submodules are private, but for 
 `help(ol.NAME)` adds examples, and `onlinrel COMMAND --help` lists a command's flags. This page is
 written from the docstrings by `python docs/write_api.py`."""
 SECTIONS = {
-    "Simulating": "simulate grid saved_state SavedState inspect_run inspect_instance",
+    "Simulating": """simulate grid saved_state SavedState inspect_run inspect_instance
+        cache_compilations""",
     "Stepping by hand": """Agent Agent.select Agent.choose Decision Agent.update Agent.observe
         Agent.observe_many Agent.explain Agent.probabilities Agent.recommend Agent.should_stop
         Agent.saved_state Agent.save Agent.load""",

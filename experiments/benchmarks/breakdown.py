@@ -40,7 +40,7 @@ def without_host(policy: ol.Policy) -> Callable[[], Any]:
     """The compiled program alone: one call a tile, with nothing recorded or checked on the way."""
     setup = Simulation(Request.checked(policy, ol.LinearBandit(), HORIZON), jax.devices()).setup
     program, indices = (
-        program_for(setup, HORIZON, TILE, True, "cpu"),
+        program_for(setup, HORIZON, TILE, "cpu"),
         np.arange(TILE, dtype=np.int32),
     )
     tile = program.start(setup, root_words(0), indices, 0 * indices)

@@ -30,6 +30,7 @@ _context = jax.make_user_context("")
 
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_parallel_codegen_split_count": 4,  # The default of 32 takes a third longer.
     "xla_cpu_copy_insertion_use_region_analysis": True,  # Fewer copies of a state in a loop.
     "xla_disable_hlo_passes": ",".join(
         [
@@ -100,9 +101,9 @@ def jitted(
 def _jit(
     function: Callable[..., Any], code: str, in_tiles: bool, seldom: bool, static: dict[str, Any]
 ) -> Any:
-    substitutes: list[Substitute] = [_barrier, callbacks.in_words]
-    if in_tiles:
-        substitutes.append(lapack.eigh_of_nonzero)
+    substitutes: list[Substitute] = [callbacks.in_words]
+    substitutes += [_barrier, lapack.eigh_of_nonzero] if in_tiles else []
+    substitutes += [_no_barrier] if static.get("block") else []
     if in_tiles and lapack.CAN_DEADLOCK:
         substitutes.append(lapack.one_matrix_at_a_time)
     body = rewritten(function, *substitutes)
@@ -127,3 +128,10 @@ def _barrier(equation: JaxprEqn) -> JaxprEqn | None:
     if (equation.primitive.name, equation.params.get("name")) != ("name", ONCE):
         return None
     return equation.replace(primitive=lax.optimization_barrier_p, params={})
+
+
+def _no_barrier(equation: JaxprEqn) -> Callable[..., Any] | None:
+    """For a GPU, XLA weighs repeated work against memory itself, and a barrier costs a kernel."""
+    return (
+        (lambda *operands: operands) if equation.primitive.name == "optimization_barrier" else None
+    )

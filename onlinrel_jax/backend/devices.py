@@ -1,6 +1,7 @@
 """Finds the devices to play on, and how much memory they have free."""
 
 import contextlib
+import ctypes
 import warnings
 from typing import Any, NamedTuple
 
@@ -64,5 +65,31 @@ def room_for_each(workers: list[Any]) -> int:
         return workers[0].room
     if workers[0].platform == "cpu":
         return free_memory() // len(workers)
-    stats = [device.memory_stats() or {} for device in workers]  # Not every allocator keeps them.
-    return min(x.get("bytes_limit", _ASSUMED_GPU_BYTES) - x.get("bytes_in_use", 0) for x in stats)
+    return min(map(_room_on_gpu, workers))
+
+
+def _room_on_gpu(device: Any) -> int:
+    """JAX's limit is a share of the whole card, of which another process may hold much."""
+    stats = device.memory_stats() or {}  # Not every allocator keeps them.
+    room = stats.get("bytes_limit", _ASSUMED_GPU_BYTES)
+    if (free := _free_on_card(device)) is not None:
+        room = min(room, stats.get("pool_bytes", 0) + free)
+    return room - stats.get("bytes_in_use", 0)
+
+
+def _free_on_card(device: Any) -> int | None:
+    """As CUDA's driver sees it. None without that driver, or if any call fails."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    card, context = ctypes.c_int(), ctypes.c_void_p()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    failed = cuda.cuDeviceGet(ctypes.byref(card), device.local_hardware_id)
+    if failed or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), card):
+        return None
+    if not (failed := cuda.cuCtxPushCurrent_v2(context)):
+        failed = cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+        cuda.cuCtxPopCurrent_v2(ctypes.byref(context))
+    cuda.cuDevicePrimaryCtxRelease_v2(card)
+    return None if failed else free.value

@@ -102,3 +102,7 @@ def evaluate(nodes: Iterable[Node], values: Values, apply: Callable[..., Any]) -
 
 def bind(equation: JaxprEqn, *operands: Any, **changed: Any) -> Any:
     return equation.primitive.bind(*operands, **(equation.params | changed))
+
+
+def as_traced(node: Node, *operands: Any) -> Any:
+    return bind(node.equation, *operands)

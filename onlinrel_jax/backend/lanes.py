@@ -151,7 +151,7 @@ def _dot(node: Node, left: Array, right: Array, fused: bool) -> Array:
     """A product as a multiply and a sum, on axes in the order batch, left, right, contracted."""
     equation, (terms, *rows) = node.equation, sums.dot_sizes(node)
     contracted, batch = equation.params["dimension_numbers"]
-    if not batch[0] and terms * min(rows) > _LARGEST_SHARED_FACTOR:
+    if not terms or (not batch[0] and terms * min(rows) > _LARGEST_SHARED_FACTOR):
         return _between_transposes(equation, left, right)
     result: Any = equation.outvars[0].aval
     precise = equation.params["precision"] in (None, (lax.Precision.HIGHEST,) * 2)

@@ -1,14 +1,15 @@
-"""Makes the body of a loop over rounds from a vmapped step, for a CPU or a GPU."""
+"""Makes the body of a loop over rounds for a CPU, from a vmapped step."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 from jaxtyping import Array, PyTree
 
 from onlinrel_jax.backend import lanes, sums
-from onlinrel_jax.backend.graph import Graph, Node, bind, evaluate
+from onlinrel_jax.backend.graph import Graph, Node, Values, as_traced, evaluate
 from onlinrel_jax.core.batching import ONCE
 
 # With this many multiplications in one run's product of matrices, XLA's own routine is the faster.
@@ -17,51 +18,65 @@ _COSTLY = {"dot_general", "argmax", "argmin", "gather", "sort", "while", "scan",
 
 
 class Body(NamedTuple):
-    """`play(round, carry)` wants its carry passed through `relayout`, which is its own inverse."""
+    """`play(played, last, carry)` wants its carry through `relayout`, which is its own inverse."""
 
-    play: Callable[[Array, PyTree], Any]
+    play: Callable[[Array, Array, PyTree], Any]
     relayout: Callable[[PyTree], Any]
 
 
-def loop_body(step: Callable[[Array, PyTree], Any], carry: PyTree, runs_last: bool | None) -> Body:
-    """What depends on neither the round nor the carry, as fixed arms' means, is computed now.
+class Step(NamedTuple):
+    """A traced step, with what depends on neither the round nor the carry already computed."""
 
-    `runs_last` chooses the layout of lanes.py. None leaves that to the sizes of the products.
-    """
-    program = jax.make_jaxpr(step)(np.int32(0), carry)
-    if lanes.has_references(program):
-        return Body(step, _as_it_is)
-    graph = Graph(program)
-    runs_last = not any(map(_is_large, graph.nodes)) if runs_last is None else runs_last
-    apply = lanes.rules_for(graph) if runs_last else _as_traced
-    relayout = lanes.transpose if runs_last else _as_it_is
+    graph: Graph
+    apply: Callable[..., Any]
+    relayout: Callable[[PyTree], Any]
+    known: Values
 
-    steady = graph.independent_of(graph.inputs)
-    ahead = evaluate(steady, relayout(graph.constants), apply)
-    # The rest is cheaper to redo than to read: it is mostly broadcasts.
-    kept = {x for node in steady if _is_worth_keeping(node) for x in node.outputs}
-    known = {x: ahead[x] for x in (*graph.constants, *kept)}
-    nodes = graph.needed_for(graph.outputs, known)
+    @classmethod
+    def of(cls, program: ClosedJaxpr) -> "Step":
+        """The layout is that of lanes.py, unless the step multiplies large matrices."""
+        graph = Graph(program)
+        runs_last = not any(map(_is_large, graph.nodes))
+        apply = lanes.rules_for(graph) if runs_last else as_traced
+        relayout = lanes.transpose if runs_last else as_it_is
+        steady = graph.independent_of(graph.inputs)
+        ahead = evaluate(steady, relayout(graph.constants), apply)
+        return cls(
+            graph, apply, relayout, {x: ahead[x] for x in (*graph.constants, *costly(steady))}
+        )
 
-    def play(round: Array, carry: PyTree) -> Any:
-        leaves, structure = jax.tree.flatten(carry)
+    def __call__(self, round: Array, carry: PyTree, drawn: Values | None = None) -> Any:
+        (leaves, structure), graph = jax.tree.flatten(carry), self.graph
+        known = self.known | (drawn or {})
         given = dict(zip(graph.inputs, [round, *leaves], strict=True))
-        values = evaluate(nodes, known | given, apply)
+        values = evaluate(graph.needed_for(graph.outputs, known), known | given, self.apply)
         return jax.tree.unflatten(structure, [values[x] for x in graph.outputs])
 
-    return Body(play, relayout)
+
+def loop_body(step: Callable[[Array, PyTree], Any], carry: PyTree) -> Body:
+    program = jax.make_jaxpr(step)(np.int32(0), carry)
+    if lanes.has_references(program):
+        return Body(looped(step), as_it_is)
+    prepared = Step.of(program)
+    return Body(looped(lambda round, carry: prepared(round, carry)), prepared.relayout)
 
 
-def _as_it_is(tree: PyTree) -> Any:
+def looped(step: Callable[[Array, PyTree], Any]) -> Callable[[Array, Array, PyTree], Any]:
+    return lambda played, last, carry: jax.lax.fori_loop(played + 1, last + 1, step, carry)
+
+
+def as_it_is(tree: PyTree) -> Any:
     return tree
 
 
-def _as_traced(node: Node, *operands: Array) -> Any:
-    return bind(node.equation, *operands)
-
-
-def _is_worth_keeping(node: Node) -> bool:
-    return node.name in _COSTLY or (node.name, node.equation.params.get("name")) == ("name", ONCE)
+def costly(nodes: list[Node]) -> list[int]:
+    """Their results that are worth keeping. The rest, mostly broadcasts, is cheaper to redo."""
+    return [
+        variable
+        for node in nodes
+        if node.name in _COSTLY or (node.name, node.equation.params.get("name")) == ("name", ONCE)
+        for variable in node.outputs
+    ]
 
 
 def _is_large(node: Node) -> bool:

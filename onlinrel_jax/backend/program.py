@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
+from onlinrel_jax.backend.blocks import block_body
 from onlinrel_jax.backend.compiling import jitted
 from onlinrel_jax.backend.loops import loop_body
 from onlinrel_jax.core.environment import Round
@@ -28,17 +29,12 @@ def start_tile(setup: Setup, run_keys: Array, instances: Any, *, horizon: int) -
 
 
 def advance_tile(
-    setup: Setup,
-    runs: Run,
-    played: Int[Array, ""],
-    stops: Int[Array, " stops"],
-    *,
-    runs_last: bool | None = None,
+    setup: Setup, runs: Run, played: Int[Array, ""], stops: Int[Array, " stops"], *, block: int = 0
 ) -> tuple[Run, Readings]:
     """Play on from round `played`. Return what has changed, and the readings at the `stops`.
 
     They rise, and any repeats of the last are only padding. The rounds are arguments, so one
-    compilation serves every horizon and every `record`.
+    compilation serves every horizon and every `record`. With a `block`, the loop is a GPU's.
     """
 
     def whole(changing: Run) -> Run:
@@ -50,18 +46,24 @@ def advance_tile(
     def read(changing: Run) -> Readings:
         return jax.vmap(partial(readings, setup))(whole(changing))
 
-    play, relayout = loop_body(step_all, _changing(runs), runs_last)
-    starts = jnp.concatenate([played[None], stops[:-1]])
+    make_body = partial(block_body, length=block) if block else loop_body
+    play, relayout = make_body(step_all, _changing(runs))
 
-    def play_to(stop: Array, so_far: tuple[Run, Readings]) -> tuple[Run, Readings]:
-        changing = lax.fori_loop(starts[stop] + 1, stops[stop] + 1, play, so_far[0])
-        new = read(relayout(changing))
-        return changing, jax.tree.map(lambda rows, row: rows.at[stop].set(row), so_far[1], new)
+    def play_towards_stop(so_far: tuple) -> tuple:
+        played, stop, changing, rows = so_far
+        last = played + jnp.minimum(stops[stop] - played, block) if block else stops[stop]
+        changing = play(played, last, changing)
+        rows = jax.tree.map(
+            partial(lax.dynamic_update_index_in_dim, index=stop, axis=0),
+            rows,
+            read(relayout(changing)),
+        )
+        return last, stop + (last == stops[stop]), changing, rows
 
     shapes = jax.eval_shape(read, _changing(runs))
     blank = jax.tree.map(lambda x: jnp.zeros((len(stops), *x.shape), x.dtype), shapes)
-    count = (stops < stops[-1]).sum() + 1
-    changing, rows = lax.fori_loop(0, count, play_to, (relayout(_changing(runs)), blank))
+    first = played, jnp.int32(0), relayout(_changing(runs)), blank
+    *_, changing, rows = lax.while_loop(lambda x: x[0] < stops[-1], play_towards_stop, first)
     return relayout(changing), rows
 
 
@@ -90,13 +92,13 @@ class Program(NamedTuple):
         return self.start_tile.eval_shape(setup, *drawn)
 
 
-def program_for(setup: Setup, horizon: int, tile: int, platform: str) -> Program:
+def program_for(setup: Setup, horizon: int, tile: int, platform: str, block: int = 0) -> Program:
     indices, on_cpu = jax.ShapeDtypeStruct((tile,), jnp.int32), platform == "cpu"
     about, seldom = (setup, indices), partial(jitted, in_tiles=on_cpu, seldom=True)
     return Program(
         seldom(draw_instances, (setup.environment, indices)),
         seldom(start_tile, about, horizon=horizon),
-        jitted(advance_tile, about, in_tiles=on_cpu, runs_last=None if on_cpu else False),
+        jitted(advance_tile, about, in_tiles=on_cpu, block=block),
         seldom(review_tile, about),
     )
 

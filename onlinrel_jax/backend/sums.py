@@ -64,9 +64,12 @@ def sum_of_products(left: Array, right: Array, rank: int, *, fused: bool) -> Arr
     """Over the first `rank` axes. A `fused` one is left for the sum that reads it to compute."""
     size = math.prod(left.shape[:rank])
     left, right = (x.reshape(size, *x.shape[rank:]) for x in (left, right))
-    if fused:
-        return functools.reduce(operator.add, map(operator.mul, left, right))
-    return _in_blocks(size, LONGEST, lambda x: lax.reduce_sum(left[x] * right[x], (0,)), lax.add)
+
+    def of_block(terms: slice) -> Array:
+        # Written out, the order of the additions is the same whatever is computed beside them.
+        return functools.reduce(operator.add, map(operator.mul, left[terms], right[terms]))
+
+    return of_block(slice(None)) if fused else _in_blocks(size, LONGEST, of_block, lax.add)
 
 
 def fused_products(graph: Graph) -> dict[int, int]:

@@ -2,29 +2,34 @@
 
 import argparse
 import contextlib
+import importlib
 import io
 import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-import jax
-import platformdirs
-
-from onlinrel_jax.cli import evaluate, figure2, listing, report, reproduce, run
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.version import __version__
 
+# Each command's module, and what it does. Only the one that is called is imported, with JAX.
 COMMANDS = {
-    "figure2": figure2,
-    "reproduce": reproduce,
-    "evaluate": evaluate,
-    "run": run,
-    "report": report,
-    "list": listing,
+    "figure2": ("figure2", "Reproduce the paper's Figure 2, with error bars."),
+    "reproduce": (
+        "reproduce",
+        "Reproduce a published result, and print it beside the measured one.",
+    ),
+    "evaluate": ("evaluate", "Compare policies on a labelled table, with no study file."),
+    "run": ("run", "Run a study file. Run it again to go on after an interruption."),
+    "report": (
+        "report",
+        "Redraw the tables and figures of a folder's result.nc, without simulating.",
+    ),
+    "list": ("listing", "Show the policies and environments, with their settings and defaults."),
 }
 _DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
 
@@ -39,21 +44,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="onlinrel", description="Monte-Carlo simulation of linear bandits.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in COMMANDS.items():
+    words = sys.argv[1:] if argv is None else argv
+    called = next((word for word in words if not word.startswith("-")), None)
+    for name, (module, about) in COMMANDS.items():
         # An abbreviated flag would stop working when a later version adds a similar one.
-        about = module.__doc__
-        module.add_arguments(
-            commands.add_parser(name, help=about, description=about, allow_abbrev=False)
-        )
+        own = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        if name == called:
+            command = importlib.import_module(f"onlinrel_jax.cli.{module}")
+            command.add_arguments(own)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every console can show a θ.
     try:
         arguments = parser.parse_args(argv)
-        _keep_compilations()
+        cache = _cache_folder()
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, cache)
             warnings.filterwarnings("always", _DAMAGED_ENTRY.pattern)
-            COMMANDS[arguments.command].run(arguments)
+            command.run(arguments)
     except (SettingError, SimulationError, OSError) as error:
         print("onlinrel: error:", *str(error).split("\n"), file=sys.stderr)
         return 2 if isinstance(error, SettingError) else 1
@@ -63,17 +70,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _keep_compilations() -> None:
-    """Only the command does this: a library should leave JAX's settings to its caller."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("onlinrel-jax"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+def _cache_folder() -> Path:
+    from onlinrel_jax.backend.disk_cache import cache_compilations
+
+    return cache_compilations()
 
 
-def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+def _show_warning(cache: Path, message: Warning | str, *where: Any, **more: Any) -> None:
     if damaged := _DAMAGED_ENTRY.match(str(message)):
         # JAX compiles anyway, but writes no entry over one that exists. It names only the function.
-        for path in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{damaged[1]}-*"):
+        for path in cache.glob(f"{damaged[1]}-*"):
             with contextlib.suppress(OSError):
                 path.unlink()
     else:

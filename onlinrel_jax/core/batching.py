@@ -1,5 +1,6 @@
 """Helpers for code that is written for one run but executes for many at once."""
 
+import contextvars
 from collections.abc import Callable
 from typing import Any
 
@@ -26,11 +27,13 @@ def _any_run_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Arr
 
 
 def shortcut(needed: Bool[Array, ""], general: Callable[[], Any], cheap: Callable[[], Any]) -> Any:
-    """`general()`, which the back end may replace by `cheap()` while no run has `needed` it."""
-    return lax.cond(checkpoint_name(any_run(needed), NEEDED), general, cheap)
+    """`general()`, for which `cheap()` may stand in while no run has `needed` it."""
+    return general() if BRANCHES_STALL.get() else lax.cond(any_run(needed), general, cheap)
 
 
-ONCE, NEEDED = "computed once", "needed"  # What the back end knows these hints by.
+# True while tracing for a GPU, which waits for its host at a branch. More work is faster there.
+BRANCHES_STALL = contextvars.ContextVar("branches_stall", default=False)
+ONCE = "computed once"
 _MOST_ROWS_TO_MASK = 16
 
 

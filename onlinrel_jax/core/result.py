@@ -41,6 +41,7 @@ SUMMARY_DIMS = {
 POLICY_AXIS = "policy_"
 # The replay of a log has these beside "reward", and no regret.
 ACCEPTED, LOG_ERROR = "accepted", "log_error"
+SECONDS = "seconds_per_decision"  # Over policy, in a result that was timed.
 
 
 def attributes_of(metric: str) -> dict[str, str]:

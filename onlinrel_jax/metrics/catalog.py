@@ -8,7 +8,7 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, SUMMARY_DIMS
+from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, SECONDS, SUMMARY_DIMS
 from onlinrel_jax.metrics import diagnostics, identification, regret
 
 SUMS = {
@@ -34,7 +34,7 @@ _OF_BOUNDS = {"estimate": diagnostics.Estimate(), "width": diagnostics.Width()}
 _OF_COVERAGE = {"covered": diagnostics.Covered(), "misses": diagnostics.Misses()}
 _TRACES = _OF_CHOICE | _OF_BOUNDS | _OF_COVERAGE
 _NEED_MEANS = ("simple_regret", "best_arm_error")
-_OF_RESULTS = {*DIMS, *SUMS, *SUMS_OF_A_LOG, LOG_ERROR, *LOG_COORDINATES, "unit"}
+_OF_RESULTS = {*DIMS, *SUMS, *SUMS_OF_A_LOG, LOG_ERROR, *LOG_COORDINATES, SECONDS, "unit"}
 
 
 def traces_for(

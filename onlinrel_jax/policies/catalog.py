@@ -1,6 +1,7 @@
 """The built-in classes by name, for study files and saved agents."""
 
-from onlinrel_jax import policies
+import importlib
+
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.rule import Composed
 from onlinrel_jax.policies.learners.ridge import Ridge
@@ -10,6 +11,7 @@ from onlinrel_jax.policies.staged import Staged
 from onlinrel_jax.policies.stopping import UntilCertain
 from onlinrel_jax.policies.warm_start import WarmStart
 
-POLICIES: dict[str, type] = {k: x for k, x in vars(policies).items() if isinstance(x, type)}
+_NAMES = vars(importlib.import_module("onlinrel_jax.policies"))
+POLICIES: dict[str, type] = {k: x for k, x in _NAMES.items() if isinstance(x, type)}
 _PARTS = Composed, Ridge, Optimism, Sampling, Epsilon, InverseGap, Staged
 PARTS: dict[str, type] = {x.__name__: x for x in (*_PARTS, PerArm, UntilCertain, WarmStart)}

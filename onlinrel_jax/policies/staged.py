@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
-from onlinrel_jax.core.batching import any_run, where
+from onlinrel_jax.core.batching import BRANCHES_STALL, any_run, where
 from onlinrel_jax.core.checks import check_choice, check_kind
 from onlinrel_jax.core.per_arm import check_not_overridden
 from onlinrel_jax.core.policy import (
@@ -114,6 +115,9 @@ class StagedPolicy(Policy):
             faults = jax.tree.map(jnp.logical_or, state.faults, learner.faults(taught))
             return state._replace(learners=learners, faults=faults)
 
+        if BRANCHES_STALL.get():
+            return teach(jnp.maximum(feedback.note, 1), state)
+
         def next_with_a_lesson(stage: Array) -> Array:
             return lax.while_loop(
                 lambda s: any_run(feedback.note > s) & ~any_run(feedback.note == s),
@@ -145,8 +149,7 @@ class StagedPolicy(Policy):
     def _descend(self, state: StagedState, offer: Offer) -> Descent:
         learner = self.learner(state.horizon, state.arms)
 
-        def try_stage(stage: Array, left: Array) -> Descent:
-            bounds = learner.bounds(_at(state.learners, stage), offer)
+        def try_stage(stage: Array, bounds: Bounds, left: Array) -> Descent:
             ucb, threshold = bounds.estimate + bounds.width, 1 / (1 << stage).astype(float)
             widest = jnp.where(left, bounds.width, 0).max()
             explores = widest > threshold
@@ -158,14 +161,21 @@ class StagedPolicy(Policy):
 
         def deeper(loop: tuple[Array, Descent]) -> tuple[Array, Descent]:
             stage, so_far = loop
-            return stage + 1, where(so_far.decided, so_far, try_stage(stage, so_far.candidates))
+            tried = try_stage(stage, bounds_at(stage), so_far.candidates)
+            return stage + 1, where(so_far.decided, so_far, tried)
 
         # All runs of a tile share the loop's counter, so that reading a stage is a plain slice.
         nothing = jnp.zeros(offer.available.shape)
         no = jnp.bool(False)
         start = Descent(jnp.int32(NO_STAGE), Bounds(nothing, nothing), offer.available, no, no)
-        return lax.while_loop(
-            lambda loop: any_run(~loop[1].decided), deeper, (jnp.int32(1), start)
+        if not BRANCHES_STALL.get():
+            bounds_at = lambda stage: learner.bounds(_at(state.learners, stage), offer)  # noqa: E731
+            loop = jnp.int32(1), start
+            return lax.while_loop(lambda loop: any_run(~loop[1].decided), deeper, loop)[1]
+        every = jax.vmap(lambda own: learner.bounds(own, offer))(state.learners)
+        bounds_at = partial(_at, every)
+        return lax.fori_loop(
+            0, len(every[0]), lambda _, x: deeper(x), (jnp.int32(1), start), unroll=True
         )[1]
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
+from onlinrel_jax.backend.blocks import LONGEST_BLOCK
 from onlinrel_jax.backend.devices import room_for_each
 from onlinrel_jax.backend.limits import free_memory
 from onlinrel_jax.backend.program import program_for
@@ -41,6 +42,10 @@ class Plan:
     def platform(self) -> str:
         return self.workers[0].platform
 
+    @property
+    def in_blocks(self) -> bool:
+        return self.platform != "cpu"
+
 
 def seconds_a_round(setup: Setup, policies: int) -> float:
     numbers = setup.arms * setup.dim
@@ -60,6 +65,7 @@ def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: i
     hot_bytes = max(*map(_bytes, one_run.players), 2 * feature_bytes)
     run_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
     run_bytes += STOPS_PER_CALL * _bytes([x.metrics for x in one_run.players])
+    run_bytes += 0 if on_cpu else _COPIES * LONGEST_BLOCK * feature_bytes
     room = room_for_each(workers)
 
     if tile is None:

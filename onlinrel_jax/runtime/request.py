@@ -111,8 +111,12 @@ class Request:
         return self.record if isinstance(self.record, int) else len(self.record)
 
     @property
+    def sums(self) -> dict[str, Metric]:
+        return dict(SUMS_OF_A_LOG if self.log else SUMS)
+
+    @property
     def asked_metrics(self) -> dict[str, Metric]:
-        others = {*(SUMS_OF_A_LOG if self.log else SUMS), *self.traces}
+        others = {*self.sums, *self.traces}
         return {name: metric for name, metric in self.metrics.items() if name not in others}
 
     @property

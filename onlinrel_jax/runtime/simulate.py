@@ -23,6 +23,7 @@ from onlinrel_jax.runtime.resolution import warn_of_rounding
 from onlinrel_jax.runtime.resuming import CALL, DefaultNumber, DefaultText, Resumption, call_of
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.runtime.states import States
+from onlinrel_jax.runtime.timing import seconds_per_decision
 from onlinrel_jax.vetting.mistakes import Mistake
 
 _ZERO, _ONE, _POINTS = map(DefaultNumber, (0, 1, 200))
@@ -48,6 +49,7 @@ def simulate(
     until: int | None = None,
     keep_states: bool = False,
     resume: xr.Dataset | None = None,
+    timed: bool = False,
 ) -> xr.Dataset:
     """Play every policy on the same arms and noise, on all cores or local GPUs.
 
@@ -76,6 +78,8 @@ def simulate(
         keep_states: keep each run's last state in the result, for `resume` and `saved_state`.
         resume: a result with states, to go on from. Its runs, root seed, dtype and what it records
             are the defaults. What comes back has all rounds, as if there had been no break.
+        timed: play the policies apart, and add `seconds_per_decision`: each one's own time to
+            choose and learn, on one core or GPU, with runs computed in tiles as usual.
 
     Returns:
         `regret` (pseudo-regret), `realized_regret` and `reward`, all cumulative, over
@@ -108,15 +112,17 @@ def simulate(
         policies, environment, horizon, **arguments, summary=summary, until=until
     )
     check_flag("keep_states", keep_states)
+    check_flag("timed", timed)
     if summary and (keep_states or earlier or until is not None):
         raise SettingError("summary cannot be used with until, keep_states or resume")
     if earlier:
         request = dataclasses.replace(request, played=earlier.played)
     try:
-        simulation = Simulation(request, find_workers(device), tile)
+        simulation = Simulation(request, find_workers(device), tile, timed=timed)
     except Mistake as mistake:
         raise mistake.with_traceback(None) from None
     result = _played(simulation, progress, keep_states, earlier)
+    result = result.assign(seconds_per_decision(simulation)) if timed else result
     warn_if_exhausted(result)
     warn_of_rounding(request, result)
     warn_of({"": result.attrs["warnings"]})

@@ -67,6 +67,7 @@ class Simulation:
         self._timed = timed
         self.seconds = {"compile_seconds": 0.0, "run_seconds": 0.0}
         self.busy_seconds = np.zeros(len(self.policies))  # Of the program that holds each policy.
+        self.decisions = np.zeros(len(self.policies))
 
     def _programs(self) -> Iterator[dict[str, Any]]:
         """The `setup` and the `rows` of each."""
@@ -153,6 +154,7 @@ class Simulation:
             job.run(report)
             self.seconds["run_seconds"] += time.perf_counter() - began
             self.busy_seconds[job.rows] += job.busy_seconds
+            self.decisions[job.rows] += job.decisions
 
     def provenance(self) -> dict[str, Any]:
         """Where it has played so far, and for how long."""

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array
 
 from onlinrel_jax.backend.blas import one_blas_thread
+from onlinrel_jax.backend.blocks import block_length
 from onlinrel_jax.backend.limits import usable_cores
 from onlinrel_jax.backend.program import Program, Readings, fault_messages, program_for
 from onlinrel_jax.core.errors import SimulationError
@@ -49,11 +50,13 @@ class Job:
     kept: States | None = None
     stopped: threading.Event = field(default_factory=threading.Event)
     busy_seconds: float = 0.0  # Of all workers, without the share of a tile's padding.
+    decisions: int = 0  # Of each policy, in those seconds.
 
     @cached_property
     def program(self) -> Program:
         plan = self.plan
-        return program_for(self.setup, self.horizon, plan.tile, plan.platform)
+        block = block_length(self.rounds) if plan.in_blocks else 0
+        return program_for(self.setup, self.horizon, plan.tile, plan.platform, block)
 
     @cached_property
     def _rows_by_group(self) -> list[list[int]]:
@@ -80,12 +83,13 @@ class Job:
 
         def work(setup: Setup, root: Array) -> None:
             for first in iter(firsts.get, None):
-                for rounds_played, seconds in self._play_tile(setup, root, first):
+                for rounds_played, seconds, decisions in self._play_tile(setup, root, first):
                     if self.stopped.is_set():
                         return
                     with lock:
                         on_progress(rounds_played)
                         self.busy_seconds += seconds
+                        self.decisions += decisions
 
         with one_blas_thread():
             calls = [partial(work, *self.places[device]) for device in self.plan.workers]
@@ -104,8 +108,8 @@ class Job:
     def _review(self, setup: Setup, earlier: Run, runs: Run) -> Array:
         return self.program.review(setup, earlier.players, runs, np.int32(self.horizon))
 
-    def _play_tile(self, setup: Setup, root: Array, first: int) -> Iterator[tuple[int, float]]:
-        """Play the tile that begins at run `first`, and yield each chunk's rounds and seconds."""
+    def _play_tile(self, setup: Setup, root: Array, first: int) -> Iterator[tuple[int, float, int]]:
+        """Play the tile that begins at run `first`, and yield each chunk's progress and cost."""
         members = slice(first, min(first + self.plan.tile, len(self.seeds)))
         size, last = members.stop - first, int(self.rounds[-1])
         earlier = runs = self._start(setup, root, members)
@@ -120,6 +124,7 @@ class Job:
             end = pause if played < pause < end else end
             runs, read = self._advance(setup, runs, played, np.minimum(due, end))
             self._raise_faults(setup, runs, first)
+            seconds, decisions = time.perf_counter() - began, (end - played) * size
             stops = np.flatnonzero(due <= end)
             if all(x.ended is not None and np.asarray(x.ended).all() for x in runs.players):
                 # Nothing more can change, and the last stop has the final values.
@@ -127,9 +132,8 @@ class Job:
                 end = last
             if len(stops):
                 self._store(read, stops, members, slice(recorded, recorded + len(stops)))
-            seconds = time.perf_counter() - began
-            pace = (end - played) / seconds
-            yield (end - played) * size, seconds * size / self.plan.tile
+            pace = (end - played) / (time.perf_counter() - began)
+            yield (end - played) * size, seconds * size / self.plan.tile, decisions
             chunk = max(1, min(int(pace * _CHUNK_SECONDS), _CHUNK_GROWTH * chunk))
             played, recorded = end, recorded + len(stops)
             earlier = runs if played == pause else earlier
@@ -162,7 +166,11 @@ class Job:
 
     def _store(self, read: Readings, stops: np.ndarray, members: slice, points: slice) -> None:
         def on_host(x: Array) -> np.ndarray:
-            return np.asarray(x)[stops, : members.stop - members.start].swapaxes(0, 2)
+            if self.plan.in_blocks:  # From a GPU, only what is recorded is fetched.
+                rows = np.stack(jax.device_get([x[stop] for stop in np.arange(stops.max() + 1)]))
+            else:
+                rows = np.asarray(x)
+            return rows[stops, : members.stop - members.start].swapaxes(0, 2)
 
         for rows, own in zip(self._rows_by_group, jax.tree.map(on_host, read), strict=True):
             for name, value in own.items():

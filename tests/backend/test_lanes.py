@@ -206,7 +206,7 @@ def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
     monkeypatch.setattr(lanes, "_between_transposes", spy)
     with precision("float32"):
         setup = setup_of(kind(), ol.LinearBandit())
-        advance = partial(advance_tile, setup, runs_last=True)
+        advance = partial(advance_tile, setup)
         jax.eval_shape(advance, shapes_of_tile(setup, 100, 4), np.int32(0), np.ones(3, np.int32))
     assert "iota" in slow  # It has no operands to transpose, and shows that the spy was called.
     assert slow <= {"iota", "reshape", "random_wrap", "random_unwrap", "gather", "eigh"}

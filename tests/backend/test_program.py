@@ -13,25 +13,25 @@ from onlinrel_jax.runtime.plan import shapes_of_tile
 from tests.helpers import setup_of
 
 
-def exported(policies, environment, platform, runs_last=True):
+def exported(policies, environment, platform, block=0):
     with precision("float32"):
         setup = setup_of(policies, environment)
         runs = shapes_of_tile(setup, 100, 4)
         export = jax.export.export(
-            jax.jit(partial(advance_tile, runs_last=runs_last)), platforms=[platform]
+            jax.jit(partial(advance_tile, block=block)), platforms=[platform]
         )
         return export(setup, runs, np.int32(0), np.ones(3, np.int32)).mlir_module()
 
 
 def test_every_policy_lowers_for_cuda_with_no_call_to_the_host():
-    module = exported([kind() for kind in BUILT_IN.values()], ol.LinearBandit(), "cuda")
+    module = exported([kind() for kind in BUILT_IN.values()], ol.LinearBandit(), "cuda", 8)
     (called,) = set(re.findall(r"custom_call @(\w+)", module))
     assert "solver_syev" in called
     assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv)", module)
 
 
 def test_matrix_products_on_a_gpu_are_full_float32():
-    module = exported(ol.figure2_policies(), ol.LinearBandit(40), "cuda", runs_last=False)
+    module = exported(ol.figure2_policies(), ol.LinearBandit(80, 80), "cuda", block=8)
     products = re.findall(r"stablehlo\.dot_general.*", module)
     assert products
     assert all("[HIGHEST, HIGHEST]" in product for product in products)

@@ -235,7 +235,7 @@ def test_a_policy_learns_nothing_after_its_log_has_ended():
     log = ol.LoggedBandit([0, 1] * 5, [0, 1] * 5, uniform=True)
     request = Request.checked(CountsUpdates(), log, 20)
     setup = Simulation(request, find_workers("cpu")).setup
-    program, index = program_for(setup, 20, 1, True, "cpu"), np.zeros(1, np.int32)
+    program, index = program_for(setup, 20, 1, "cpu"), np.zeros(1, np.int32)
     runs = program.start(setup, root_words(0), index, index)
     runs, _ = program.advance(setup, runs, np.int32(0), np.int32([20]))
     assert runs.players[0].state.item() == 5

@@ -22,6 +22,7 @@ from onlinrel_jax.core.result import (
     LOG_ERROR,
     METRICS,
     RUN_DIMS,
+    SECONDS,
     STATE_OF,
     SUMMARY_DIMS,
     is_censored,
@@ -164,7 +165,7 @@ class Summary(Runs):
 
 
 def metrics_in(result: xr.Dataset) -> list[str]:
-    others = "arm", ACCEPTED, LOG_ERROR
+    others = "arm", ACCEPTED, LOG_ERROR, SECONDS
     names = [str(k) for k, x in result.items() if k not in others and STATE_OF not in x.attrs]
     stems = [x.removesuffix("_mean") for x in names if METRICS.keys().isdisjoint(names)]
     return [x for x in stems if {f"{x}_{part}" for part in SUMMARY_DIMS} <= set(names)] or names

@@ -1,0 +1,132 @@
+"""Everything public is named here, and the package passes it on."""
+
+from onlinrel_jax.agent.agent import Agent
+from onlinrel_jax.agent.memory import Decision
+from onlinrel_jax.analysis.files import load, save
+from onlinrel_jax.analysis.plots.curves import plot_regret
+from onlinrel_jax.analysis.plots.intervals import plot_intervals
+from onlinrel_jax.analysis.plots.sweeps import plot_differences, plot_heatmap, plot_sweep
+from onlinrel_jax.analysis.report import report
+from onlinrel_jax.analysis.statistics.bands import band
+from onlinrel_jax.analysis.statistics.tables import compare, summarize
+from onlinrel_jax.backend.disk_cache import cache_compilations
+from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import any_run
+from onlinrel_jax.core.environment import Environment, Round
+from onlinrel_jax.core.errors import OnLinRelError, PolicyWarning, SettingError, SimulationError
+from onlinrel_jax.core.metric import Metric, Step, SumMetric
+from onlinrel_jax.core.per_arm import PerArm
+from onlinrel_jax.core.policy import (
+    Bounds,
+    Choice,
+    Feedback,
+    IndexPolicy,
+    Learner,
+    Offer,
+    OptimisticPolicy,
+    Policy,
+    Problem,
+    best_arm,
+)
+from onlinrel_jax.core.rule import Belief, Composed, IndexRule, Rule
+from onlinrel_jax.core.state import SavedState
+from onlinrel_jax.core.version import __version__
+from onlinrel_jax.environments.array import ArrayBandit
+from onlinrel_jax.environments.classification import ClassificationBandit
+from onlinrel_jax.environments.linear import LinearBandit
+from onlinrel_jax.environments.logged import LoggedBandit
+from onlinrel_jax.environments.reactive import Corrupted, Tiring
+from onlinrel_jax.offline.export import export_log
+from onlinrel_jax.papers.bound import plot_bound, regret_bound
+from onlinrel_jax.papers.coefficients import coefficients, plot_coefficients
+from onlinrel_jax.papers.condition import estimate_c
+from onlinrel_jax.papers.figure2 import figure2_policies, plot_figure2
+from onlinrel_jax.policies import *  # noqa: F403
+from onlinrel_jax.policies.catalog import POLICIES as _POLICIES
+from onlinrel_jax.policies.learners.ridge import Ridge
+from onlinrel_jax.policies.rules.exploration import Epsilon, InverseGap
+from onlinrel_jax.policies.rules.indices import Optimism, Sampling
+from onlinrel_jax.policies.staged import Staged
+from onlinrel_jax.policies.stopping import UntilCertain
+from onlinrel_jax.policies.warm_start import WarmStart
+from onlinrel_jax.runtime.inspection import inspect_instance, inspect_run
+from onlinrel_jax.runtime.simulate import simulate
+from onlinrel_jax.runtime.states import saved_state
+from onlinrel_jax.search.grid import grid
+from onlinrel_jax.search.tuning import tune
+from onlinrel_jax.study.study import Study
+
+__all__ = [
+    "Agent",
+    "ArrayBandit",
+    "Belief",
+    "Bounds",
+    "Choice",
+    "ClassificationBandit",
+    "Composed",
+    "Corrupted",
+    "Decision",
+    "Environment",
+    "Epsilon",
+    "Feedback",
+    "IndexPolicy",
+    "IndexRule",
+    "InverseGap",
+    "Learner",
+    "LinearBandit",
+    "LoggedBandit",
+    "Metric",
+    "Offer",
+    "OnLinRelError",
+    "Optimism",
+    "OptimisticPolicy",
+    "PerArm",
+    "Policy",
+    "PolicyWarning",
+    "Problem",
+    "Ridge",
+    "Round",
+    "Rule",
+    "Sampling",
+    "SavedState",
+    "SettingError",
+    "SimulationError",
+    "Staged",
+    "Step",
+    "Study",
+    "SumMetric",
+    "Tiring",
+    "UntilCertain",
+    "WarmStart",
+    "__version__",
+    "any_run",
+    "band",
+    "best_arm",
+    "cache_compilations",
+    "coefficients",
+    "compare",
+    "estimate_c",
+    "export_log",
+    "figure2_policies",
+    "grid",
+    "inspect_instance",
+    "inspect_run",
+    "load",
+    "plot_bound",
+    "plot_coefficients",
+    "plot_differences",
+    "plot_figure2",
+    "plot_heatmap",
+    "plot_intervals",
+    "plot_regret",
+    "plot_sweep",
+    "random",
+    "regret_bound",
+    "report",
+    "save",
+    "saved_state",
+    "simulate",
+    "summarize",
+    "tune",
+]
+__all__ += list(_POLICIES)

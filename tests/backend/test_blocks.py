@@ -1,0 +1,63 @@
+"""The GPU's loop, played on the CPU and compiled for an H100."""
+
+import importlib.util
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import onlinrel_jax as ol
+from onlinrel_jax.backend.blocks import block_length
+from onlinrel_jax.policies.catalog import POLICIES
+from onlinrel_jax.runtime.plan import Plan
+from tests.helpers import ROOT, run_python, simulate
+
+CLICKS = ol.LinearBandit(3, 4, noise="bernoulli", link="logistic", availability=0.8)
+SOME = [*ol.figure2_policies().values(), ol.LinTS()]
+ARMS = np.random.default_rng(0).integers(2, size=300)
+
+
+@pytest.mark.parametrize(
+    ("policies", "environment"),
+    [
+        (SOME, ol.LinearBandit(3, 4, delay=2)),
+        (ol.UntilCertain(ol.LinUCB(0.5)), ol.LinearBandit(4, 64, fixed_arms=True)),
+        (ol.LinUCB(), ol.LoggedBandit(ARMS, ARMS, uniform=True)),
+        pytest.param([kind() for kind in POLICIES.values()], CLICKS, marks=pytest.mark.slow),
+    ],
+    ids=["delay", "fixed arms", "log", "every policy"],
+)
+@pytest.mark.filterwarnings("ignore::onlinrel_jax.PolicyWarning")
+def test_blocks_give_the_scores_of_the_cpu_loop(policies, environment, monkeypatch):
+    options = {"seeds": 4, "record": [1, 2, 9, 50], "dtype": "float64"}
+    options |= {"traces": ["arm", "estimate", "width"]}
+    expected = simulate(policies, environment, 61, **options)
+    monkeypatch.setattr(Plan, "in_blocks", True)
+    xr.testing.assert_allclose(simulate(policies, environment, 61, **options), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("gap", "length"), [(1, 1), (25, 25), (50, 25), (33, 17), (5000, 32)])
+def test_a_block_fits_the_recorded_rounds(gap, length):
+    assert block_length(gap * np.arange(1, 201)) == length
+
+
+def counts(*names):
+    program = ROOT / "experiments/benchmarks/gpu_program.py"
+    return json.loads(run_python(program, "--json", *names).stdout)
+
+
+needs_compiler = pytest.mark.skipif(
+    not importlib.util.find_spec("jax_cuda12_plugin"), reason="needs the extra gpu-compile"
+)
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_every_policy_compiles_for_an_h100_and_the_main_ones_to_few_kernels():
+    found = counts(*POLICIES, "Figure2")
+    assert all(x["kernels"] >= 1 for x in found.values())
+    for name in ("OnLinRel", "LinUCB", "LinTS"):
+        assert found[name]["kernels"] <= 14
+        assert found[name]["host_reads"] <= 0.05
+    assert found["Figure2"]["host_reads"] <= 2
