@@ -18,7 +18,7 @@ def main() -> None:
         if count % 2:
             policy, environment = ol.OnLinRel(), ol.LinearBandit(2 + count % 7, 2 + count // 7)
         else:
-            policy, environment = ol.LinUCB(alpha=lambda t: 1 / t), ol.LinearBandit()
+            policy, environment = ol.LinUCB(alpha=lambda t, n=count: n / t), ol.LinearBandit()
         ol.simulate(policy, environment, 20, instances=32, device="cpu", progress=False)
         if count in (1, 10, 25) or count % 50 == 0:
             maps = len(Path("/proc/self/maps").read_text().splitlines())

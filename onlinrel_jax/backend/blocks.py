@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from onlinrel_jax.backend.graph import evaluate
+from onlinrel_jax.backend.graph import Node, Values, evaluate
 from onlinrel_jax.backend.lanes import has_references
 from onlinrel_jax.backend.loops import Body, Step, as_it_is, costly, looped
 from onlinrel_jax.core.batching import BRANCHES_STALL, where
@@ -56,7 +56,8 @@ def block_body(step: Callable[[Array, PyTree], Any], carry: PyTree, length: int)
     def play_block(played: Array, last: Array, carry: PyTree) -> Any:
         def play(turn: Array, carry: PyTree) -> Any:
             drawn = {k: lax.dynamic_index_in_dim(x, turn, keepdims=False) for k, x in draws.items()}
-            return where(turn < last - played, prepared(played + 1 + turn, carry, drawn), carry)
+            new = prepared(played + 1 + turn, carry, drawn, _with_one_branch)
+            return where(turn < last - played, new, carry)
 
         draws = jax.vmap(draw)(played + 1 + jnp.arange(length, dtype=jnp.int32))
         return lax.fori_loop(
@@ -68,3 +69,28 @@ def block_body(step: Callable[[Array, PyTree], Any], carry: PyTree, length: int)
         )
 
     return Body(play_block, relayout)
+
+
+def _with_one_branch(nodes: list[Node], values: Values, apply: Callable[..., Any]) -> Values:
+    """`evaluate`, with one test for whether any of the independent branches is taken."""
+    before, branches, after, waiting = [], [], [], set[int]()
+    for node in nodes:
+        if waiting.intersection(node.inputs):
+            after.append(node)
+        elif node.name == "cond":
+            branches.append(node)
+        else:
+            before.append(node)
+            continue
+        waiting.update(node.outputs)
+    if len(branches) < 2:
+        return evaluate(nodes, values, apply)
+    values = evaluate(before, values, apply)
+
+    def taken(indices: Values) -> Values:
+        own = evaluate(branches, values | indices, apply)
+        return {x: own[x] for node in branches for x in node.outputs}
+
+    firsts = {node.inputs[0]: np.int32(0) for node in branches}
+    some = jnp.any(jnp.array([values[x] != 0 for x in firsts]))
+    return evaluate(after, values | lax.cond(some, lambda: taken({}), lambda: taken(firsts)), apply)

@@ -45,7 +45,9 @@ class Step(NamedTuple):
             graph, apply, relayout, {x: ahead[x] for x in (*graph.constants, *costly(steady))}
         )
 
-    def __call__(self, round: Array, carry: PyTree, drawn: Values | None = None) -> Any:
+    def __call__(
+        self, round: Array, carry: PyTree, drawn: Values | None = None, evaluate: Any = evaluate
+    ) -> Any:
         (leaves, structure), graph = jax.tree.flatten(carry), self.graph
         known = self.known | (drawn or {})
         given = dict(zip(graph.inputs, [round, *leaves], strict=True))

@@ -5,6 +5,7 @@ Run it once, with the release installed: python tests/released/record.py tests/r
 
 import argparse
 import dataclasses
+import importlib
 import inspect
 import json
 import sys
@@ -117,7 +118,8 @@ def names():
 def flags():
     """Each command's arguments, with their defaults and choices."""
     found = {}
-    for command, module in COMMANDS.items():
+    for command, (name, _) in COMMANDS.items():
+        module = importlib.import_module(f"onlinrel_jax.cli.{name}")
         module.add_arguments(parser := argparse.ArgumentParser(add_help=False))
         for action in parser._actions:
             for flag in action.option_strings or [action.dest]:
