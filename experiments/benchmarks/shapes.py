@@ -68,7 +68,8 @@ def main() -> None:
         ]
         (own, regret), (other, other_regret) = np.median(turns[1:], axis=0)
         print(
-            f"{work:16}{own:10,.0f}{other:10,.0f}{other / own:7.2f}   {regret:.2f}, {other_regret:.2f}",
+            f"{work:16}{own:10,.0f}{other:10,.0f}{other / own:7.2f}",
+            f"  {regret:.2f}, {other_regret:.2f}",
             flush=True,
         )
 

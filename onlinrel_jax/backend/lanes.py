@@ -6,12 +6,14 @@ intermediate array instead. It changes where numbers lie and not what they are, 
 written for one run. An operation with no rule below runs as it is, between two transposes.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 from jaxtyping import Array, PyTree
@@ -20,6 +22,7 @@ from onlinrel_jax.backend import sums
 from onlinrel_jax.backend.graph import Graph, Node, bind, evaluate
 from onlinrel_jax.engine.jaxprs import equations
 
+_MOST_READERS = 8  # XLA stores a reshaped array that many slices read, so those are sliced first.
 _LARGEST_SHARED_FACTOR = 256  # Beyond this, a matrix that all runs share is best left to XLA.
 _ELEMENTWISE = frozenset(
     """abs add and ceil clamp convert_element_type copy cos div eq erf
@@ -151,27 +154,39 @@ def _dot(node: Node, left: Array, right: Array, fused: bool) -> Array:
     """A product as a multiply and a sum, on axes in the order batch, left, right, contracted."""
     equation, (terms, *rows) = node.equation, sums.dot_sizes(node)
     contracted, batch = equation.params["dimension_numbers"]
-    if not terms or (not batch[0] and terms * min(rows) > _LARGEST_SHARED_FACTOR):
+    if (
+        not terms
+        or sums.is_large(node)
+        or (not batch[0] and terms * min(rows) > _LARGEST_SHARED_FACTOR)
+    ):
         return _between_transposes(equation, left, right)
     result: Any = equation.outvars[0].aval
     precise = equation.params["precision"] in (None, (lax.Precision.HIGHEST,) * 2)
     alike = left.dtype == right.dtype == result.dtype != bool
     if not (precise and alike and result.dtype.itemsize != 2):
         return _between_transposes(equation, left, right)
-    rank = result.ndim + len(contracted[0])
+    rank, summed = result.ndim + len(contracted[0]), len(contracted[0])
     factors, free_start = [], len(batch[0])
     for x, own_batch, own_contracted in zip((left, right), batch, contracted, strict=True):
         free = [axis for axis in range(x.ndim) if axis not in (*own_batch, *own_contracted)]
-        places = [
-            *range(len(own_batch)),
-            *range(free_start, free_start + len(free)),
-            *range(result.ndim, rank),
-        ]
+        places = [*range(len(own_batch)), *range(free_start, free_start + len(free))]
         free_start += len(free)
-        x = lax.transpose(x, _mirrored([*own_batch, *free, *own_contracted], x.ndim))
-        missing = [axis for axis in range(rank) if axis not in places]
-        factors.append(lax.expand_dims(x, _mirrored(missing, rank)))
-    return sums.sum_of_products(factors[0], factors[1], len(contracted[0]), fused=fused)
+        missing = _mirrored(
+            [axis for axis in range(result.ndim) if axis not in places], rank - summed
+        )
+        order = _mirrored([*own_batch, *free, *own_contracted], x.ndim)
+        factors.append(_terms(x, order, summed, missing))
+    return sums.sum_of_products(factors[0], factors[1], fused=fused)
+
+
+def _terms(x: Array, order: Sequence[int], summed: int, missing: Sequence[int]) -> list[Array]:
+    """The slices along the first `summed` axes of that `order`, with the `missing` axes added."""
+    sizes = [x.shape[axis] for axis in order]
+    shape = np.expand_dims(np.broadcast_to(0, sizes[summed:]), tuple(missing)).shape
+    if summed != 1 or sizes[0] <= _MOST_READERS:
+        return list(lax.transpose(x, order).reshape(math.prod(sizes[:summed]), *shape))
+    slices = (lax.slice_in_dim(x, at, at + 1, axis=order[0]) for at in range(sizes[0]))
+    return [lax.reshape(own, shape, order) for own in slices]
 
 
 def _cond(equation: JaxprEqn, index: Array, *operands: Array) -> list[Array]:

@@ -12,8 +12,6 @@ from onlinrel_jax.backend import lanes, sums
 from onlinrel_jax.backend.graph import Graph, Node, Values, as_traced, evaluate
 from onlinrel_jax.core.batching import ONCE
 
-# With this many multiplications in one run's product of matrices, XLA's own routine is the faster.
-_LARGE_PRODUCT = 150_000
 _COSTLY = {"dot_general", "argmax", "argmin", "gather", "sort", "while", "scan", *sums.REDUCERS}
 
 
@@ -36,7 +34,7 @@ class Step(NamedTuple):
     def of(cls, program: ClosedJaxpr) -> "Step":
         """The layout is that of lanes.py, unless the step multiplies large matrices."""
         graph = Graph(program)
-        runs_last = not any(map(_is_large, graph.nodes))
+        runs_last = not any(sums.is_large(x) or sums.reads_much(x) for x in graph.nodes)
         apply = lanes.rules_for(graph) if runs_last else as_traced
         relayout = lanes.transpose if runs_last else as_it_is
         steady = graph.independent_of(graph.inputs)
@@ -79,12 +77,3 @@ def costly(nodes: list[Node]) -> list[int]:
         if node.name in _COSTLY or (node.name, node.equation.params.get("name")) == ("name", ONCE)
         for variable in node.outputs
     ]
-
-
-def _is_large(node: Node) -> bool:
-    if node.name != "dot_general" or not node.equation.params["dimension_numbers"][1][0]:
-        return False
-    terms, *rows = sums.dot_sizes(node)
-    return (
-        terms > sums.LONGEST // 2 and min(rows) > 16 and terms * rows[0] * rows[1] > _LARGE_PRODUCT
-    )

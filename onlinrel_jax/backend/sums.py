@@ -20,6 +20,8 @@ LONGEST = 32
 _BRANCHES = 16
 _MOST_TERMS = 110
 _LONGEST_FUSED = 24
+_LARGE_PRODUCT = 150_000  # Multiplications in one run.
+_MANY_NUMBERS = 25_000
 _CHEAP = {"mul", "integer_pow", "square", "abs", "select_n", "transpose"}
 
 Reducer = tuple[Callable[[Array, tuple[int, ...]], Array], Callable[[Array, Array], Array]]
@@ -60,16 +62,14 @@ def first_extreme(x: Array, axis: int, name: str, index_dtype: Any) -> Array:
     return reduced(jnp.where(there, places, x.shape[axis] - 1), (axis,), "reduce_min")
 
 
-def sum_of_products(left: Array, right: Array, rank: int, *, fused: bool) -> Array:
-    """Over the first `rank` axes. A `fused` one is left for the sum that reads it to compute."""
-    size = math.prod(left.shape[:rank])
-    left, right = (x.reshape(size, *x.shape[rank:]) for x in (left, right))
+def sum_of_products(left: list[Array], right: list[Array], *, fused: bool) -> Array:
+    """A `fused` one is left for the sum that reads it to compute."""
 
     def of_block(terms: slice) -> Array:
         # Written out, the order of the additions is the same whatever is computed beside them.
         return functools.reduce(operator.add, map(operator.mul, left[terms], right[terms]))
 
-    return of_block(slice(None)) if fused else _in_blocks(size, LONGEST, of_block, lax.add)
+    return of_block(slice(None)) if fused else _in_blocks(len(left), LONGEST, of_block, lax.add)
 
 
 def fused_products(graph: Graph) -> dict[int, int]:
@@ -85,6 +85,23 @@ def fused_products(graph: Graph) -> dict[int, int]:
                 variables, sums = _until_summed(graph, node.outputs[0])
                 terms |= dict.fromkeys(variables if sums <= 2 else (), contracted)
     return terms
+
+
+def is_large(node: Node) -> bool:
+    """Whether it is a product of matrices for which XLA's own routine is the faster."""
+    if node.name != "dot_general" or not node.equation.params["dimension_numbers"][1][0]:
+        return False
+    terms, *rows = dot_sizes(node)
+    return terms > LONGEST // 2 and min(rows) > 16 and terms * rows[0] * rows[1] > _LARGE_PRODUCT
+
+
+def reads_much(node: Node) -> bool:
+    """Whether a product reads so much of each run that a tile of them cannot stay in the cache."""
+    if node.name != "dot_general" or not (batch := node.equation.params["dimension_numbers"][1][0]):
+        return False
+    shapes = (getattr(x.aval, "shape", ()) for x in node.equation.invars)
+    runs = getattr(node.equation.invars[0].aval, "shape", ())[batch[0]]
+    return max(map(math.prod, shapes)) >= _MANY_NUMBERS * runs
 
 
 def dot_sizes(node: Node) -> tuple[int, int, int]:

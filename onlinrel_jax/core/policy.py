@@ -210,18 +210,15 @@ def best_arm(
     """
     scores = jnp.asarray(scores, float)
     tied = tied_for_best(scores, among)
-    places = jnp.arange(len(tied))
-    first, last = jnp.where(tied, places, places[-1]).min(), jnp.where(tied, places, 0).max()
-    return Choice(
-        arm=shortcut(
-            first != last,
-            lambda: jnp.where(tied, draw_lots(key, len(tied)), -1).argmax(),
-            lambda: first,
-        ),
-        probability=share_of_tie(tied),
-        saw_nan=(among & jnp.isnan(scores)).any(),
-        score=jnp.where(among, scores, -jnp.inf).max(),
+    top, arms = jnp.where(among, scores, -jnp.inf).max(), len(tied)
+    # One sum tells whether just one arm is the best, and which. A float cannot overflow.
+    place = jnp.where(tied, arms + jnp.arange(arms, dtype=jnp.float32), 0).sum() - arms
+    arm = shortcut(
+        (place < 0) | (place >= min(arms, 2**24 - arms)),
+        lambda: jnp.where(tied, draw_lots(key, arms), -1).argmax(),
+        lambda: place.astype(int),
     )
+    return Choice(arm, share_of_tie(tied), saw_nan=jnp.isnan(top), score=top)
 
 
 @jax.jit  # So that the engine can find it in a traced program, and see what it depends on.

@@ -11,7 +11,8 @@ from jax.extend.core import JaxprEqn, jaxprs_in_params
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from onlinrel_jax.core.batching import any_run, take
-from onlinrel_jax.core.policy import Choice, Offer
+from onlinrel_jax.core.component import is_ours
+from onlinrel_jax.core.policy import Choice, IndexPolicy, Offer
 from onlinrel_jax.engine import protocol
 from onlinrel_jax.engine.jaxprs import Marks, equations, marks_on, spread
 from onlinrel_jax.engine.packing import Packed
@@ -38,6 +39,9 @@ def select(hashed: Packed, state: Any, offer: Offer, key: PRNGKeyArray) -> tuple
 
 def state_faults(hashed: Packed, before: Any, after: Any, offer: Offer) -> Faults:
     """Where an update has made a NaN that would decide the next choice."""
+    kind = type(hashed.unpack())
+    if is_ours(kind) or kind.select is IndexPolicy.select:  # Its scores will show it, at no cost.
+        return {}
     if not (hashed.code and (new := protocol.new_nans(before, after, _NAN_IN_STATE))):
         return {}
     later, key = (

@@ -20,8 +20,9 @@ from onlinrel_jax.runtime.request import Request
 
 STOPS_PER_CALL = 64
 
-_CPU_TILES = (16, 128)  # From one register of float32s, to where a kernel's start hardly counts.
-_CPU_CACHE_BYTES, _CPU_MEMORY_BYTES = 2**20, 2**24
+_CPU_TILES = (32, 128)  # From what vectorises well, to where a kernel's start hardly counts.
+_CPU_CACHE_BYTES = 2**19
+_LARGE_RUN_BYTES = 10**5  # Such runs are not vectorised across, so a few make a tile.
 _LARGEST_GPU_TILE = 2**17
 _COPIES = 4  # Old and new states, and temporaries, as a multiple of the state and the features.
 
@@ -69,7 +70,7 @@ def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: i
     room = room_for_each(workers)
 
     if tile is None:
-        fewest = np.clip(_CPU_MEMORY_BYTES // hot_bytes, 1, _CPU_TILES[0])
+        fewest = _CPU_TILES[0] if hot_bytes < _LARGE_RUN_BYTES else 4
         in_cache = int(np.clip(_CPU_CACHE_BYTES // hot_bytes, fewest, _CPU_TILES[1]))
         largest = min(in_cache if on_cpu else _LARGEST_GPU_TILE, max(1, room // 2 // run_bytes))
         tile = 2 ** (largest.bit_length() - 1)

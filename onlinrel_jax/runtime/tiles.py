@@ -26,7 +26,7 @@ from onlinrel_jax.runtime.threads import in_threads
 
 # Compiled code cannot be interrupted, so chunks are kept short. The margin below a second
 # allows for rounds that suddenly cost more, as when a stage of SupLinRel opens.
-_CHUNK_SECONDS = 0.05
+_CHUNK_SECONDS, _LONGEST_CHUNK_SECONDS = 0.05, 0.5
 _CHUNK_GROWTH = 16
 
 
@@ -113,7 +113,7 @@ class Job:
         members = slice(first, min(first + self.plan.tile, len(self.seeds)))
         size, last = members.stop - first, int(self.rounds[-1])
         earlier = runs = self._start(setup, root, members)
-        played, recorded, chunk = 0, 0, 1
+        played, recorded, chunk, allowed = 0, 0, 1, 0.0
         if self.resumed:
             played, (runs, earlier) = self.resumed.played, self._resume(self.resumed, runs, members)
         pause = earlier_round(self.horizon) if needs_review(setup) else 0
@@ -134,7 +134,9 @@ class Job:
                 self._store(read, stops, members, slice(recorded, recorded + len(stops)))
             pace = (end - played) / (time.perf_counter() - began)
             yield (end - played) * size, seconds * size / self.plan.tile, decisions
-            chunk = max(1, min(int(pace * _CHUNK_SECONDS), _CHUNK_GROWTH * chunk))
+            # A call copies the tile, and the first shows how long that takes.
+            allowed = allowed or np.clip(10 * seconds, _CHUNK_SECONDS, _LONGEST_CHUNK_SECONDS)
+            chunk = max(1, min(int(pace * allowed), _CHUNK_GROWTH * chunk))
             played, recorded = end, recorded + len(stops)
             earlier = runs if played == pause else earlier
         if needs_review(setup) and last == self.horizon:

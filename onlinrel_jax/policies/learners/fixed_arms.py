@@ -5,49 +5,47 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from onlinrel_jax.core.batching import shortcut, where
+from onlinrel_jax.core.batching import computed_once, shortcut, where
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
 
 # Updating leaves rounding behind, so all is computed afresh from the fit at these limits.
-_MOST_UPDATES = 64
-_MOST_SHRINKAGE = 8
+_MOST_UPDATES = 128
+_MOST_SHRINKAGE = 200
 
 
 class FixedArms(NamedTuple):
     features: Float[Array, "arms dim"]
     estimates: Float[Array, " arms"]
     squares: Float[Array, " arms"]  # xᵀV⁻¹x
-    shrinkage: Float[Array, ""]  # The most by which any square has been divided since then.
+    floors: Float[Array, " arms"]  # A square below its floor has lost too many digits.
     updates: Int[Array, ""]
 
     @classmethod
     def of(cls, fit: LeastSquares, features: Array | None) -> "FixedArms | None":
         """None where it would not pay."""
-        if features is None or min(features.shape) < 4 or features.size < 256:
+        if features is None or min(features.shape) < 2 or features.size < 256:
             return None
-        return cls(features, *_afresh(fit, features), jnp.ones(()), jnp.int32(0))
+        return cls(features, *_afresh(fit, features), jnp.int32(0))
 
     def after(self, old: LeastSquares, new: LeastSquares, feedback: Feedback) -> "FixedArms":
         """Sherman and Morrison's formula, on each arm's overlap xᵀV⁻¹z with the played z."""
         z, growth = feedback.features, 1 + new.leverage
         overlaps = self.features @ (old.root @ (z @ old.root))
         surprise = feedback.reward - z @ old.theta
-        updated = (
-            self.estimates + overlaps * (surprise / growth),
-            self.squares - overlaps**2 / growth,
-        )
-        shrinkage, updates = self.shrinkage * growth, self.updates + 1
-        due = (updates % _MOST_UPDATES == 0) | ~(shrinkage < _MOST_SHRINKAGE)
-        estimates, squares = shortcut(
+        estimates = self.estimates + overlaps * (surprise / growth)
+        squares = computed_once(self.squares - overlaps**2 * (1 / growth))
+        due = ((self.updates + 1) % _MOST_UPDATES == 0) | ((squares - self.floors).min() < 0)
+        updated = estimates, squares, self.floors
+        kept = shortcut(
             due, lambda: where(due, _afresh(new, self.features), updated), lambda: updated
         )
-        return FixedArms(self.features, estimates, squares, jnp.where(due, 1, shrinkage), updates)
+        return FixedArms(self.features, kept[0], kept[1], kept[2], self.updates + 1)
 
 
 def belief(fit: LeastSquares, fixed: FixedArms | None, offer: Offer) -> Bounds:
     """θ̂·x and sqrt(xᵀV⁻¹x)."""
-    estimates, squares = _afresh(fit, offer.features) if fixed is None else fixed[1:3]
+    estimates, squares = (_afresh(fit, offer.features) if fixed is None else fixed[1:])[:2]
     return Bounds(estimates, jnp.sqrt(squares))
 
 
@@ -58,5 +56,6 @@ def absorbed(
     return new, None if fixed is None else fixed.after(fit, new, feedback)
 
 
-def _afresh(fit: LeastSquares, features: Array) -> tuple[Array, Array]:
-    return features @ fit.theta, fit.squares(features)
+def _afresh(fit: LeastSquares, features: Array) -> tuple[Array, Array, Array]:
+    squares = fit.squares(features)
+    return features @ fit.theta, squares, squares / _MOST_SHRINKAGE
