@@ -42,7 +42,7 @@ _CPU_OPTIONS = {
         ]
     ),
 }
-_QUICKLY = {"xla_backend_optimization_level": 0}
+_QUICKLY = {"xla_backend_optimization_level": 1}  # At 0, draws would differ in their last bit.
 # A function's size is the number of components in it, or 1. This is some 20 simulations.
 _MOST_SIZE = 240
 _FEWEST_FUNCTIONS = 10  # However large, one simulation's functions must not push each other out.

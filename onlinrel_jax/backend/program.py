@@ -96,7 +96,7 @@ def program_for(setup: Setup, horizon: int, tile: int, platform: str, block: int
     indices, on_cpu = jax.ShapeDtypeStruct((tile,), jnp.int32), platform == "cpu"
     about, seldom = (setup, indices), partial(jitted, in_tiles=on_cpu, seldom=True)
     return Program(
-        seldom(draw_instances, (setup.environment, indices)),
+        jitted(draw_instances, (setup.environment, indices), in_tiles=on_cpu),
         seldom(start_tile, about, horizon=horizon),
         jitted(advance_tile, about, in_tiles=on_cpu, block=block),
         seldom(review_tile, about),

@@ -138,10 +138,11 @@ def _steady_code(
     exercise: Callable[..., Any], packed: Packed, more: tuple, components: list[Any]
 ) -> tuple[str, bool]:
     """Refuse code that draws from a generator of its own: a trace would freeze one draw."""
-    codes, surroundings = [], Surroundings(components)
+    codes: list[tuple[str, bool]] = []
+    surroundings, drawn = Surroundings(components), list[Any]()
     surroundings.refresh_arrays()
     for _ in range(3):  # More than once, since another thread may draw meanwhile.
-        with surroundings.draws() as drawn:
+        with surroundings.draws(closely=bool(drawn)) as drawn:
             codes.append(_code(exercise, packed, more))
         if codes[-1] != codes[0]:
             break

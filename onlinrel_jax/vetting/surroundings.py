@@ -37,23 +37,30 @@ class Surroundings:
                 return
 
     @contextlib.contextmanager
-    def draws(self) -> Iterator[list[Any]]:
-        """A list, which is not empty afterwards if anything was drawn outside JAX."""
+    def draws(self, closely: bool) -> Iterator[list[Any]]:
+        """A list, which is not empty afterwards if anything was drawn outside JAX.
+
+        Watching `closely` is slower, and is not misled by other threads' use of Python's generator.
+        """
         drawn: list[Any] = []
 
-        def notice_seeding(frame: types.FrameType, event: str, called: Any) -> None:
-            if called is os.urandom and frame.f_globals["__name__"] != "uuid":
-                drawn.append(called)
+        def notice(frame: types.FrameType, event: str, called: Any) -> None:
+            if event == "c_call" and frame.f_globals.get("__name__") != "uuid":
+                is_draw = isinstance(getattr(called, "__self__", None), random.Random)
+                is_draw &= getattr(called, "__name__", "") in ("random", "getrandbits")
+                if is_draw or called is os.urandom:
+                    drawn.append(called)
 
-        before, watches = self._generator_states(), self._names & _MAKERS and not sys.getprofile()
-        if watches:  # It slows a trace down, so only then.
-            sys.setprofile(notice_seeding)
+        watches = bool(closely or self._names & _MAKERS) and not sys.getprofile()
+        before = self._generator_states(not watches)
+        if watches:
+            sys.setprofile(notice)
         try:
             yield drawn
         finally:
             if watches:
                 sys.setprofile(None)
-        drawn += [x for x in self._generator_states() if x not in before]
+        drawn += [x for x in self._generator_states(not watches) if x not in before]
 
     def refresh_arrays(self) -> None:
         """JAX reuses its 32-bit copy of an array, even an edited one, while any trace holds it."""
@@ -66,10 +73,11 @@ class Surroundings:
                     "its old values: assign a copy to its name, or make it a field of the class"
                 )
 
-    def _generator_states(self) -> list[bytes]:
+    def _generator_states(self, with_pythons: bool) -> list[bytes]:
         own = [x for x in self._values.values() if isinstance(x, _GENERATORS)]
         own = [x for x in own if not isinstance(x, random.SystemRandom)]
-        return [pickle.dumps(x) for x in (np.random.get_state(), random.getstate(), *own)]  # noqa: NPY002
+        shared = [np.random.get_state(), random.getstate() if with_pythons else None]  # noqa: NPY002
+        return [pickle.dumps(x) for x in (*shared, *own)]
 
     def _visit(self, value: Any) -> None:
         if id(value) not in self._values:

@@ -119,7 +119,7 @@ import jax, jax.numpy as jnp, onlinrel_jax as ol
 from onlinrel_jax.backend import devices
 devices.usable_cores = lambda: 40
 {before}
-result = ol.simulate(ol.Uniform(), ol.LinearBandit(), 5, seeds=40, device="cpu", progress=False)
+result = ol.simulate(ol.Uniform(), ol.LinearBandit(), 5, seeds=40, tile=1, device="cpu")
 print(result.attrs["workers"], len(jax.devices("cpu")))
 """
 

@@ -124,12 +124,13 @@ def test_new_numbers_share_one_compilation_and_are_used(compilations):
         return simulate(policies, environment, 40, seeds=4, **settings)["regret"][..., -1].values
 
     first = final(np.linspace(0, 5, 20), 0.1)
-    assert len(compilations) == 2  # One program starts a tile, and one advances it.
+    assert [x["fun_name"] for x in compilations][-2:] == ["jit(start_tile)", "jit(advance_tile)"]
+    assert (count := len(compilations)) <= 3  # The instances' program may be known already.
     assert len(np.unique(first.sum((1, 2)))) > 15
     assert not np.array_equal(first, final(range(20), 0.1))
     assert not np.array_equal(first, final(np.linspace(0, 5, 20), 2))
     assert not np.array_equal(first, final(np.linspace(0, 5, 20), 0.1, root_seed=1, record=3))
-    assert len(compilations) == 2
+    assert len(compilations) == count
 
 
 def test_the_progress_bar_counts_no_padding(capsys):

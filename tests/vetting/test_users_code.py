@@ -1,6 +1,7 @@
 """Users' code does what it says, or is refused with the cause."""
 
 import random
+import threading
 import types
 import warnings
 
@@ -103,6 +104,15 @@ def test_each_agent_explains_with_the_code_that_it_was_made_with(monkeypatch):
 def test_a_draw_from_another_generator_is_refused(draw):
     with pytest.raises(ol.SettingError, match=r"Scoring does not do the same.*ol\.random"):
         regret(scoring(lambda offer, key: jnp.asarray(draw())))
+
+
+def test_a_draw_in_another_thread_is_not_the_policys():
+    def scores(offer, key):
+        (other := threading.Thread(target=random.random)).start()
+        other.join()
+        return jnp.arange(2)
+
+    assert regret(scoring(scores)) == 0
 
 
 def test_a_seeded_constant_is_no_draw():
