@@ -26,7 +26,7 @@ from onlinrel_jax.runtime.threads import in_threads
 
 # Compiled code cannot be interrupted, so chunks are kept short. The margin below a second
 # allows for rounds that suddenly cost more, as when a stage of SupLinRel opens.
-_CHUNK_SECONDS, _LONGEST_CHUNK_SECONDS = 0.05, 0.5
+_CHUNK_SECONDS, _LONGEST_CHUNK_SECONDS = 0.1, 0.5
 _CHUNK_GROWTH = 16
 
 
@@ -177,7 +177,7 @@ class Job:
         for rows, own in zip(self._rows_by_group, jax.tree.map(on_host, read), strict=True):
             for name, value in own.items():
                 if isinstance(value, Compensated):
-                    value = np.sum(value.parts, -1, np.float64)
+                    value = np.add(value.parts[..., 0], value.parts[..., 1], dtype=np.float64)
                 if np.isnan(value).any() and not self.setup.metrics[name].unpack().may_be_nan:
                     policy, run, point = np.argwhere(np.isnan(value))[0]
                     place = self._place(
