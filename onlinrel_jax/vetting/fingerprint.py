@@ -12,7 +12,7 @@ import hashlib
 import json
 import uuid
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -23,6 +23,7 @@ import jax
 import jax.numpy as jnp
 import jaxlib.version
 import numpy as np
+from jax.extend.core import ClosedJaxpr, Var
 from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.backend.callbacks import calls_python
@@ -32,7 +33,7 @@ from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import OnLinRelError, SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Problem
-from onlinrel_jax.core.state import freeze, thaw
+from onlinrel_jax.core.state import freeze, is_key, thaw
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine import measuring, protocol
 from onlinrel_jax.engine.jaxprs import equations
@@ -179,7 +180,22 @@ def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[st
             raise
         raise mistake from None
     text = traced.lower(lowering_platforms=("cpu",)).as_text()
-    return digest(text), any(map(calls_python, equations(traced.jaxpr.jaxpr)))
+    calls_back = any(map(calls_python, equations(traced.jaxpr.jaxpr)))
+    return digest(text, list(_arrays_in(traced.jaxpr))), calls_back
+
+
+def _arrays_in(program: ClosedJaxpr) -> Iterator[np.ndarray]:
+    """Its constants. From JAX 0.12, a program's text leaves the large ones out."""
+    constants = [*program.consts, *program.jaxpr.outvars]
+    for equation in equations(program.jaxpr):
+        constants += equation.invars
+        for inner in jax.tree.leaves(list(equation.params.values())):
+            constants += (
+                [*inner.consts, *inner.jaxpr.outvars] if isinstance(inner, ClosedJaxpr) else []
+            )
+    for constant in constants:
+        if not isinstance(constant, Var) and np.ndim(x := getattr(constant, "val", constant)):
+            yield np.asarray(jax.random.key_data(x) if is_key(x) else x).ravel().view(np.uint8)
 
 
 def _exercise_environment(packed: Packed, round: Array, key: PRNGKeyArray) -> Any:

@@ -100,9 +100,9 @@ def taught(policy, **settings):
     ],
 )
 def test_an_assigned_state_goes_on_under_the_new_settings(old, new):
-    agent = ol.Agent(new, dim=2, arms=2, horizon=100)
-    agent.state = taught(old, horizon=50).state
-    np.testing.assert_allclose(agent.explain(np.eye(2)), taught(new).explain(np.eye(2)), 1e-6)
+    agent, expected = ol.Agent(new, 2, 2, 100, dtype="float64"), taught(new, dtype="float64")
+    agent.state = taught(old, horizon=50, dtype="float64").state
+    np.testing.assert_allclose(agent.explain(np.eye(2)), expected.explain(np.eye(2)), 1e-10)
 
 
 @pytest.mark.parametrize(
