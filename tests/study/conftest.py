@@ -38,6 +38,9 @@ import onlinrel_jax as ol
 def favourite():
     return {arm}
 
+class Played(ol.SumMetric):
+    def gain(self, step): return step.choice.arm
+
 class Mine(ol.Policy):
     weight: float = 1.0
     window: int = eqx.field(static=True, default=1)

@@ -36,6 +36,7 @@ def test_a_cluster_gives_the_local_result(run, client, write_policy, summary):
         "LinUCB": {"alpha": lambda t: 1 / t},
     }
     settings = {"policies": policies, "sweep": {"environment.noise_sd": [0, 1]}, "summary": summary}
+    settings["metrics"] = {"switches": {}, "played": {"kind": "mine:Played"}}
     remote = run("remote", client.scheduler.address, **settings)
     xr.testing.assert_equal(remote, run("local", **settings))
     assert run("remote", **settings).attrs["new_runs"] == 0
