@@ -53,8 +53,12 @@ def race(kind: str, dim: int, arms: int, repeats: int) -> tuple[float, float]:
     """Each plays for some tenths of a second in turn, and NumPy with the batch that suits it."""
     script = partial(SCRIPTS[kind], dim, arms)
     guess = 100 + dim**2 / 2 + arms * dim * {"fixed": 0.3, "network": 60}.get(kind, 3 + dim / 30)
-    runs = 256 if guess < 5000 else 32 if guess < 300_000 else 2
-    horizon = int(np.clip(3e8 / guess / runs, 500 if kind == "fixed" else 50, 5000))
+    runs = 256 if guess < 5000 else 128 if guess < 10_000 else 32 if guess < 300_000 else 2
+    horizon = int(
+        np.clip(
+            (1e9 if kind == "network" else 3e8) / guess / runs, 500 if kind == "fixed" else 50, 5000
+        )
+    )
     batches = [n for n in (2, 8, 32, 128, 1024) if n * guess < 2e7]
     batch = min(batches, key=lambda n: nanoseconds(script, 40, n))
     rounds = int(np.clip(1e8 / guess / batch, 500 if kind == "fixed" else 50, 5000))

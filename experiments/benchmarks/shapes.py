@@ -17,11 +17,11 @@ import numpy as np
 # The policy, d, K, whether the arms are fixed, the horizon and the runs.
 WORKS = {
     "figure2": ("figure2", 5, 10, False, 5000, 1024),
-    "linucb-fixed": ("LinUCB", 10, 100, True, 2000, 256),
-    "lints-fixed": ("LinTS", 10, 100, True, 2000, 256),
-    "oful-fixed": ("OFUL", 10, 100, True, 2000, 256),
-    "onlinrel-fixed": ("OnLinRel", 10, 100, True, 2000, 256),
-    "own-fixed": ("OwnLinUCB", 10, 100, True, 2000, 256),
+    "linucb-fixed": ("LinUCB", 10, 100, True, 2000, 512),
+    "lints-fixed": ("LinTS", 10, 100, True, 2000, 512),
+    "oful-fixed": ("OFUL", 10, 100, True, 2000, 512),
+    "onlinrel-fixed": ("OnLinRel", 10, 100, True, 2000, 512),
+    "own-fixed": ("OwnLinUCB", 10, 100, True, 2000, 512),
     "linucb-1000": ("LinUCB", 20, 1000, True, 1000, 32),
     "linucb-fresh": ("LinUCB", 20, 100, False, 500, 128),
     "onlinrel-fresh": ("OnLinRel", 20, 100, False, 500, 128),

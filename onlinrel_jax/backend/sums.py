@@ -15,13 +15,13 @@ from jax import lax
 from jaxtyping import Array
 
 from onlinrel_jax.backend.graph import Graph, Node
+from onlinrel_jax.core.batching import MANY_NUMBERS
 
 LONGEST = 32
 _BRANCHES = 16
 _MOST_TERMS = 110
 _LONGEST_FUSED = 24
 _LARGE_PRODUCT = 150_000  # Multiplications in one run.
-_MANY_NUMBERS = 25_000
 _CHEAP = {"mul", "integer_pow", "square", "abs", "select_n", "transpose"}
 
 Reducer = tuple[Callable[[Array, tuple[int, ...]], Array], Callable[[Array, Array], Array]]
@@ -101,7 +101,7 @@ def reads_much(node: Node) -> bool:
         return False
     shapes = (getattr(x.aval, "shape", ()) for x in node.equation.invars)
     runs = getattr(node.equation.invars[0].aval, "shape", ())[batch[0]]
-    return max(map(math.prod, shapes)) >= _MANY_NUMBERS * runs
+    return max(map(math.prod, shapes)) >= MANY_NUMBERS * runs
 
 
 def dot_sizes(node: Node) -> tuple[int, int, int]:

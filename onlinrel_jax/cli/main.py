@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -50,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # An abbreviated flag would stop working when a later version adds a similar one.
         own = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         if name == called:
-            command = importlib.import_module(f"onlinrel_jax.cli.{module}")
+            command = _imported(module)
             command.add_arguments(own)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every console can show a θ.
@@ -68,6 +69,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("onlinrel: interrupted", file=sys.stderr, flush=True)
         os._exit(130)  # A normal exit would wait for a compilation, which cannot be interrupted.
     return 0
+
+
+def _imported(command: str) -> Any:
+    """Libraries' objects live as long as the process, so the collector need never look at them."""
+    name = f"onlinrel_jax.cli.{command}"
+    if "jax" not in sys.modules:
+        gc.disable()
+        importlib.import_module(name)
+        gc.freeze()
+        gc.enable()
+    return importlib.import_module(name)
 
 
 def _cache_folder() -> Path:

@@ -35,6 +35,7 @@ def shortcut(needed: Bool[Array, ""], general: Callable[[], Any], cheap: Callabl
 BRANCHES_STALL = contextvars.ContextVar("branches_stall", default=False)
 ONCE = "computed once"
 _MOST_ROWS_TO_MASK = 16
+MANY_NUMBERS = 10_000  # In one run. A tile of such arrays cannot stay in the cache.
 
 
 def computed_once(x: Array) -> Array:
@@ -59,8 +60,17 @@ def take(rows: Array, index: ArrayLike) -> Array:
 
     For a few rows, a masked sum is faster than a gather, since it vectorises across runs.
     """
-    if len(rows) > _MOST_ROWS_TO_MASK:
+    if len(rows) > _MOST_ROWS_TO_MASK or rows.size >= MANY_NUMBERS:
         row = lax.dynamic_index_in_dim(rows, index, keepdims=False, allow_negative_indices=False)
         return jnp.where(jnp.clip(index, 0, len(rows) - 1) == index, row, jnp.zeros_like(row))
     mask = (jnp.arange(len(rows)) == index).reshape(-1, *[1] * (rows.ndim - 1))
     return (rows & mask).any(0) if rows.dtype == bool else jnp.where(mask, rows, 0).sum(0)
+
+
+def put(rows: Array, index: ArrayLike, row: Array) -> Array:
+    """`rows.at[index].set(row)`. A mask vectorises across runs, but writes every row."""
+    if rows.size >= MANY_NUMBERS:
+        return lax.dynamic_update_index_in_dim(
+            rows, jnp.asarray(row, rows.dtype), index, 0, allow_negative_indices=False
+        )
+    return jnp.where((jnp.arange(len(rows)) == index).reshape(-1, *[1] * jnp.ndim(row)), row, rows)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
-from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.batching import put, take
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import (
     Bounds,
@@ -122,12 +122,7 @@ class Copies(Policy):
         z, arm, reward, round = feedback.features, feedback.arm, feedback.reward, feedback.round
         own = Feedback(z, jnp.int32(0), reward, round, feedback.note)
         taught = self.learner.update(of_arm(state.models, arm), own)
-
-        def put_back(stack: Array, new: Array) -> Array:
-            played = jnp.arange(len(stack)) == arm
-            return jnp.where(played.reshape(-1, *[1] * (stack.ndim - 1)), new, stack)
-
-        models = jax.tree.map(put_back, freeze(state.models), freeze(taught))
+        models = jax.tree.map(lambda x, new: put(x, arm, new), *freeze((state.models, taught)))
         return CopiesState(models, self.learner.faults(taught))
 
     def faults(self, state: CopiesState) -> dict[str, Bool[Array, ""]]:

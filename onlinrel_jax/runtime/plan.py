@@ -14,13 +14,14 @@ from onlinrel_jax.backend.blocks import LONGEST_BLOCK
 from onlinrel_jax.backend.devices import room_for_each
 from onlinrel_jax.backend.limits import free_memory
 from onlinrel_jax.backend.program import program_for
+from onlinrel_jax.core.batching import MANY_NUMBERS
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.engine.step import Setup
 from onlinrel_jax.runtime.request import Request
 
 STOPS_PER_CALL = 64
 
-_CPU_TILES = (32, 128)  # From what vectorises well, to where a kernel's start hardly counts.
+_CPU_TILES = (64, 128)  # From what vectorises well, to where a kernel's start hardly counts.
 _CPU_CACHE_BYTES = 2**19
 _LARGE_RUN_BYTES = 10**5  # Such runs are not vectorised across, so a few make a tile.
 _LARGEST_GPU_TILE = 2**17
@@ -70,7 +71,8 @@ def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: i
     room = room_for_each(workers)
 
     if tile is None:
-        fewest = _CPU_TILES[0] if hot_bytes < _LARGE_RUN_BYTES else 4
+        is_large = hot_bytes >= _LARGE_RUN_BYTES or dim * max(dim, arms) >= MANY_NUMBERS
+        fewest = 4 if is_large else _CPU_TILES[0]
         in_cache = int(np.clip(_CPU_CACHE_BYTES // hot_bytes, fewest, _CPU_TILES[1]))
         largest = min(in_cache if on_cpu else _LARGEST_GPU_TILE, max(1, room // 2 // run_bytes))
         tile = 2 ** (largest.bit_length() - 1)

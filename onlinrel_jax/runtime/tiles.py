@@ -18,6 +18,7 @@ from onlinrel_jax.backend.limits import usable_cores
 from onlinrel_jax.backend.program import Program, Readings, fault_messages, program_for
 from onlinrel_jax.core.errors import SimulationError
 from onlinrel_jax.core.metric import Compensated
+from onlinrel_jax.core.state import is_key
 from onlinrel_jax.engine.step import Player, Run, Setup
 from onlinrel_jax.engine.symptoms import earlier_round, needs_review
 from onlinrel_jax.runtime.plan import STOPS_PER_CALL, Plan
@@ -69,9 +70,15 @@ class Job:
         return {x: jax.device_put((self.setup, self.root), x) for x in set(self.plan.workers)}
 
     def compile(self, setup: Setup, root: Array) -> None:
-        runs = self._start(setup, root, slice(0, 1))
-        calls: list[Callable[[], Any]] = [partial(self._advance, setup, runs, 0, [0])]
-        calls += [partial(self._review, setup, runs, runs)] * needs_review(setup)
+        """The loop takes the longest, so it is traced first, and the rest while XLA is at it."""
+        blank = _zeros(self.program.shapes(setup, self.plan.tile), root.sharding)
+        self.program.advance.trace(setup, blank, np.int32(0), _padded([0], STOPS_PER_CALL)).lower()
+
+        def the_rest() -> Any:
+            runs = self._start(setup, root, slice(0, 1))
+            return self._review(setup, runs, runs) if needs_review(setup) else runs
+
+        calls = partial(self._advance, setup, blank, 0, [0]), the_rest
         in_threads([partial(_finish, call) for call in calls], self.dtype, self.stopped)
 
     def run(self, on_progress: Callable[[int], Any]) -> None:
@@ -211,6 +218,15 @@ def compile_all(jobs: list[Job]) -> None:
 
 def _finish(call: Callable[[], Any]) -> None:
     jax.block_until_ready(call())
+
+
+def _zeros(shapes: Any, place: Any) -> Any:
+    def zeros(x: Any) -> Any:
+        if not is_key(x):
+            return np.zeros(x.shape, x.dtype)
+        return jax.random.wrap_key_data(np.zeros((*x.shape, 2), np.uint32), impl="threefry2x32")
+
+    return jax.device_put(jax.tree.map(zeros, shapes), place)
 
 
 def _padded(values: Any, length: int) -> np.ndarray:

@@ -15,7 +15,7 @@ _MOST_SHRINKAGE = 200
 
 
 class FixedArms(NamedTuple):
-    features: Float[Array, "arms dim"]
+    columns: Float[Array, "dim arms"]  # The features, laid out for a fast product with a vector.
     estimates: Float[Array, " arms"]
     squares: Float[Array, " arms"]  # xᵀV⁻¹x
     floors: Float[Array, " arms"]  # A square below its floor has lost too many digits.
@@ -26,21 +26,21 @@ class FixedArms(NamedTuple):
         """None where it would not pay."""
         if features is None or min(features.shape) < 2 or features.size < 256:
             return None
-        return cls(features, *_afresh(fit, features), jnp.int32(0))
+        return cls(features.T, *_afresh(fit, features), jnp.int32(0))
 
     def after(self, old: LeastSquares, new: LeastSquares, feedback: Feedback) -> "FixedArms":
         """Sherman and Morrison's formula, on each arm's overlap xᵀV⁻¹z with the played z."""
         z, growth = feedback.features, 1 + new.leverage
-        overlaps = self.features @ (old.root @ (z @ old.root))
+        overlaps = old.root @ (z @ old.root) @ self.columns
         surprise = feedback.reward - z @ old.theta
         estimates = self.estimates + overlaps * (surprise / growth)
         squares = computed_once(self.squares - overlaps**2 * (1 / growth))
         due = ((self.updates + 1) % _MOST_UPDATES == 0) | ((squares - self.floors).min() < 0)
         updated = estimates, squares, self.floors
         kept = shortcut(
-            due, lambda: where(due, _afresh(new, self.features), updated), lambda: updated
+            due, lambda: where(due, _afresh(new, self.columns.T), updated), lambda: updated
         )
-        return FixedArms(self.features, kept[0], kept[1], kept[2], self.updates + 1)
+        return FixedArms(self.columns, kept[0], kept[1], kept[2], self.updates + 1)
 
 
 def belief(fit: LeastSquares, fixed: FixedArms | None, offer: Offer) -> Bounds:
