@@ -3,6 +3,7 @@
 python docs/write_api.py
 """
 
+import enum
 import inspect
 import operator
 import re
@@ -32,19 +33,21 @@ SECTIONS = {
     "Policies": " ".join(POLICIES),
     "Parts of policies": " ".join(PARTS),
     "Environments": """LinearBandit ArrayBandit ClassificationBandit ClassificationBandit.from_file
-        LoggedBandit LoggedBandit.from_file export_log Corrupted Tiring""",
+        LoggedBandit LoggedBandit.from_file export_log Corrupted Tiring EndOfOptimism HardBestArm
+        SparseBandit SharedContext Heteroscedastic CosineBandit""",
     "Theory": "regret_bound plot_bound estimate_c coefficients plot_coefficients",
     "Extending": """Policy IndexPolicy OptimisticPolicy Problem Offer Choice Feedback Bounds
-        Learner Rule IndexRule Belief Metric SumMetric Step
+        Learner Need Rule IndexRule Belief Metric SumMetric Step
         best_arm Environment Round any_run random.normal random.uniform random.student random.bits
-        random.split random.fold_in""",
+        random.gamma random.heads random.split random.fold_in""",
     "Errors": "OnLinRelError SettingError SimulationError PolicyWarning",
 }
 
 
 def call_of(name: str, value: Any) -> str:
     """The signature without annotations, or nothing for what is subclassed or caught."""
-    if inspect.isabstract(value) or (inspect.isclass(value) and issubclass(value, Exception)):
+    is_named_only = inspect.isclass(value) and issubclass(value, Exception | enum.Enum)
+    if inspect.isabstract(value) or is_named_only:
         return ""
 
     def plain(each: inspect.Parameter) -> inspect.Parameter:

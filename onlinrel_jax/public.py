@@ -15,6 +15,7 @@ from onlinrel_jax.core.batching import any_run
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import OnLinRelError, PolicyWarning, SettingError, SimulationError
 from onlinrel_jax.core.metric import Metric, Step, SumMetric
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import (
     Bounds,
@@ -36,6 +37,14 @@ from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.environments.reactive import Corrupted, Tiring
+from onlinrel_jax.environments.standard import (
+    CosineBandit,
+    EndOfOptimism,
+    HardBestArm,
+    Heteroscedastic,
+    SharedContext,
+    SparseBandit,
+)
 from onlinrel_jax.offline.export import export_log
 from onlinrel_jax.papers.bound import plot_bound, regret_bound
 from onlinrel_jax.papers.coefficients import coefficients, plot_coefficients
@@ -43,11 +52,17 @@ from onlinrel_jax.papers.condition import estimate_c
 from onlinrel_jax.papers.figure2 import figure2_policies, plot_figure2
 from onlinrel_jax.policies import *  # noqa: F403
 from onlinrel_jax.policies.catalog import POLICIES as _POLICIES
+from onlinrel_jax.policies.forced import ForcedSampling
+from onlinrel_jax.policies.learners.hybrid import HybridRidge
+from onlinrel_jax.policies.learners.kernel import KernelRidge
+from onlinrel_jax.policies.learners.logistic import LogisticFit, OnlineLaplace
 from onlinrel_jax.policies.learners.ridge import Ridge
 from onlinrel_jax.policies.rules.exploration import Epsilon, InverseGap
-from onlinrel_jax.policies.rules.indices import Optimism, Sampling
+from onlinrel_jax.policies.rules.indices import Optimism, RandomOptimism, Sampling
+from onlinrel_jax.policies.rules.information import InformationDirected
 from onlinrel_jax.policies.staged import Staged
 from onlinrel_jax.policies.stopping import UntilCertain
+from onlinrel_jax.policies.switching import RarelySwitching
 from onlinrel_jax.policies.warm_start import WarmStart
 from onlinrel_jax.runtime.inspection import inspect_instance, inspect_run
 from onlinrel_jax.runtime.simulate import simulate
@@ -65,32 +80,47 @@ __all__ = [
     "ClassificationBandit",
     "Composed",
     "Corrupted",
+    "CosineBandit",
     "Decision",
+    "EndOfOptimism",
     "Environment",
     "Epsilon",
     "Feedback",
+    "ForcedSampling",
+    "HardBestArm",
+    "Heteroscedastic",
+    "HybridRidge",
     "IndexPolicy",
     "IndexRule",
+    "InformationDirected",
     "InverseGap",
+    "KernelRidge",
     "Learner",
     "LinearBandit",
     "LoggedBandit",
+    "LogisticFit",
     "Metric",
+    "Need",
     "Offer",
     "OnLinRelError",
+    "OnlineLaplace",
     "Optimism",
     "OptimisticPolicy",
     "PerArm",
     "Policy",
     "PolicyWarning",
     "Problem",
+    "RandomOptimism",
+    "RarelySwitching",
     "Ridge",
     "Round",
     "Rule",
     "Sampling",
     "SavedState",
     "SettingError",
+    "SharedContext",
     "SimulationError",
+    "SparseBandit",
     "Staged",
     "Step",
     "Study",

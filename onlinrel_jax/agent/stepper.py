@@ -13,6 +13,7 @@ from onlinrel_jax.agent.files import Arrays
 from onlinrel_jax.agent.memory import Decision, Memory
 from onlinrel_jax.core.checks import as_array, as_count, as_mask, check_kind, check_number
 from onlinrel_jax.core.errors import SettingError, SimulationError
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.state import SavedState, as_saved, filled, named_arrays, thaw
 from onlinrel_jax.engine.packing import dtype_name, precision, signature
@@ -100,6 +101,8 @@ class Stepper:
 
     def _steps_for(self, policy: Policy) -> steps.Steps:
         check_kind("policy", policy, Policy)
+        if Need.VARIANCES in policy.problem_needs():
+            raise SettingError(f"{Need.VARIANCES.message(policy)}, and an Agent is told none")
         own = steps.Steps(policy, self._problem, self.seed, self.dtype)
         if own.packed.code:  # Traced now, so that a later change to a global leaves it as it is.
             offer, zero = self._blank_offer(self.arms), np.int32(0)

@@ -23,13 +23,14 @@ from onlinrel_jax.backend.graph import Graph, Node, bind, evaluate
 from onlinrel_jax.engine.jaxprs import equations
 
 _MOST_READERS = 8  # XLA stores a reshaped array that many slices read, so those are sliced first.
+_MOST_TERMS = 1024  # A longer sum would take too long to compile, written out.
 _LARGEST_SHARED_FACTOR = 256  # Beyond this, a matrix that all runs share is best left to XLA.
 _ELEMENTWISE = frozenset(
     """abs add and ceil clamp convert_element_type copy cos div eq erf
     erf_inv exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min mul
-    name ne neg not optimization_barrier or pow rem round rsqrt select_n shift_left
-    shift_right_arithmetic shift_right_logical sign sin sqrt square stop_gradient sub tanh
-    xor""".split()  # noqa: SIM905
+    name ne neg not optimization_barrier or population_count pow rem round rsqrt select_n
+    shift_left shift_right_arithmetic shift_right_logical sign sin sqrt square stop_gradient
+    sub tanh xor""".split()  # noqa: SIM905
 )
 
 
@@ -155,7 +156,7 @@ def _dot(node: Node, left: Array, right: Array, fused: bool) -> Array:
     equation, (terms, *rows) = node.equation, sums.dot_sizes(node)
     contracted, batch = equation.params["dimension_numbers"]
     if (
-        not terms
+        not 0 < terms <= _MOST_TERMS
         or sums.is_large(node)
         or (not batch[0] and terms * min(rows) > _LARGEST_SHARED_FACTOR)
     ):

@@ -11,6 +11,7 @@ from jaxtyping import Array, PyTree
 from onlinrel_jax.backend import lanes, sums
 from onlinrel_jax.backend.graph import Graph, Node, Values, as_traced, evaluate
 from onlinrel_jax.core.batching import ONCE
+from onlinrel_jax.engine.jaxprs import equations
 
 _COSTLY = {"dot_general", "argmax", "argmin", "gather", "sort", "while", "scan", *sums.REDUCERS}
 
@@ -34,7 +35,10 @@ class Step(NamedTuple):
     def of(cls, program: ClosedJaxpr) -> "Step":
         """The layout is that of lanes.py, unless the step multiplies large matrices."""
         graph = Graph(program)
-        runs_last = not any(sums.is_large(x) or sums.reads_much(x) for x in graph.nodes)
+        runs_last = not (
+            any(map(sums.is_large, graph.nodes))
+            or any(sums.reads_much(Node(x, [], [])) for x in equations(program.jaxpr))
+        )
         apply = lanes.rules_for(graph) if runs_last else as_traced
         relayout = lanes.transpose if runs_last else as_it_is
         steady = graph.independent_of(graph.inputs)

@@ -114,12 +114,13 @@ def fault_messages(setup: Setup, runs: Run) -> list[list[str]]:
     ]
 
 
-def shapes_of(environment: Packed) -> tuple[Any, Round]:
-    """Those of an instance and of a round, found without compiling."""
+def shapes_of(environment: Packed) -> tuple[Any, Round, Any]:
+    """Those of an instance, a round and any fixed features, found without compiling."""
     return jitted(_some_round, environment).eval_shape(environment)
 
 
-def _some_round(packed: Packed) -> tuple[Any, Round]:
+def _some_round(packed: Packed) -> tuple[Any, Round, Any]:
     environment, key = packed.unpack(), jax.random.key(0, impl="threefry2x32")
     instance = protocol.instance(environment, key, key)
-    return instance, protocol.draw(environment, instance, jnp.int32(1), key)
+    drawn = protocol.draw(environment, instance, jnp.int32(1), key)
+    return instance, drawn, environment.fixed_features(instance)

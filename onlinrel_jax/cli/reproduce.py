@@ -2,38 +2,112 @@
 
 import argparse
 import textwrap
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
 
 from onlinrel_jax.analysis.files import prepare_folder, save_figure, save_in
-from onlinrel_jax.analysis.plots.curves import regret_figure
+from onlinrel_jax.analysis.plots.curves import draw_bands
+from onlinrel_jax.analysis.plots.layout import finish, panels, spans_decades
 from onlinrel_jax.analysis.statistics.bands import band
 from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.papers.reproduction import RULE, Case
 from onlinrel_jax.papers.reproductions import REPRODUCTIONS
+
+_QUANTITIES = {"regret": "Mean regret at round {:,}", "stopping_time": "Mean stopping time"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("name", choices=REPRODUCTIONS, help="the paper")
+    add("name", nargs="?", choices=REPRODUCTIONS, help="the experiment")
+    add("--all", action="store_true", help="run them all, and print one table")
     add("--out", metavar="DIR", help="also write the result, the table and the figure here")
-    add("--instances", type=number, help="runs (default: 5,000 for russo-van-roy, 512 for russac)")
+    add("--instances", type=number, help="runs (default: each experiment's own)")
     add("--root-seed", type=number, default=0, help="changes every draw" + DEFAULT)
     add_engine_arguments(parser)
 
 
 def run(given: argparse.Namespace) -> None:
+    if given.all == (given.name is not None):
+        raise SettingError(f"give either --all or one name of: {', '.join(REPRODUCTIONS)}")
+    out = None if given.out is None else prepare_folder(given.out)
+    if given.all:
+        _run_all(given, out)
+    else:
+        _run_one(given, out)
+
+
+def _run_one(given: argparse.Namespace, out: Path | None) -> None:
+    paper, table = REPRODUCTIONS[given.name](), _reproduced(given.name, given, out)
+    print(paper.source)
+    for case in paper.cases:
+        quantity = _QUANTITIES[case.metric].format(case.horizon)
+        print(f"\n{quantity}{case.name and ', '}{case.name}, with standard errors")
+        print(_printed(table[table["case"] == case.name].drop(columns="case")))
+    print("\nz: measured less independent, in standard errors of that difference.")
+    print(*(textwrap.fill(text, 100) for text in (RULE, paper.remark)), sep="\n")
+    if out:
+        print(f"Wrote result.nc and {given.name}.csv, .png and .pdf to {out}")
+
+
+def _run_all(given: argparse.Namespace, out: Path | None) -> None:
+    tables = {
+        name: _reproduced(name, given, out and prepare_folder(out / name)) for name in REPRODUCTIONS
+    }
+    table = pd.concat(tables, names=["name", None]).reset_index("name")
+    names = (table["name"] + " " + table["case"]).str.strip()
+    print(_printed(table.assign(name=names).drop(columns=["case", "z", "runs"])), end="\n\n")
+    verdicts = table["agrees"][table["agrees"] != "-"]
+    print(f"{(verdicts == 'yes').sum()} of {len(verdicts)} published values agree.")
+    print(textwrap.fill(RULE, 100))
+    if out:
+        save_table(table, out / "all.csv")
+        print(f"Wrote all.csv, and a folder for each experiment, to {out}")
+
+
+def _reproduced(name: str, given: argparse.Namespace, out: Path | None) -> pd.DataFrame:
+    cases = REPRODUCTIONS[name]().cases
+    options = {"root_seed": given.root_seed} | engine_options(given)
+    options |= {} if given.instances is None else {"instances": given.instances}
+    results = [case.run(**options) for case in cases]
+    tables = (x.table(own).assign(case=x.name) for x, own in zip(cases, results, strict=True))
+    table = pd.concat(tables).reset_index()
+    if out:
+        for case, result in zip(cases, results, strict=True):
+            save_in(prepare_folder(out / case.name), result)
+        save_table(table, out / f"{name}.csv")
+        _draw(cases, results, out / name)
+    return table
+
+
+def _draw(cases: list[Case], results: list[xr.Dataset], path: Path) -> None:
     from matplotlib.figure import Figure  # Here, because importing it takes half a second.
 
-    paper = REPRODUCTIONS[given.name]()
-    out = None if given.out is None else prepare_folder(given.out)
-    instances = paper.instances if given.instances is None else given.instances
-    result = paper.run(instances=instances, root_seed=given.root_seed, **engine_options(given))
-    table = paper.table(result)
-    print(f"{paper.source}\nMean regret at round {paper.horizon}, with standard errors\n")
-    print(table.rename_axis(None).to_string(float_format="{:.1f}".format, na_rep="-"), end="\n\n")
-    print("z: measured less independent, in standard errors of that difference.")
-    print(textwrap.fill(paper.remark, 100))
-    if out:
-        save_in(out, result)
-        save_table(table.reset_index(), out / f"{given.name}.csv")
-        save_figure(regret_figure(band(result), Figure), out / given.name)
-        print(f"Wrote result.nc and {given.name}.csv, .png and .pdf to {out}")
+    figure = panels([case.name for case in cases], len(cases), Figure)
+    for ax, case, result in zip(figure.axes, cases, results, strict=True):
+        stops = case.metric == "stopping_time"
+        bands = band(result, metric="stopped" if stops else case.metric)
+        lines = draw_bands(ax, bands)
+        if stops:  # The horizon is only a limit, far past the last stop.
+            ax.set_xlim(
+                right=min(1.1 * result[case.metric].min("round").max().item(), case.horizon)
+            )
+        elif spans_decades(bands["mean"].max("round").values):
+            ax.set_yscale("log")
+    save_figure(finish(figure, bands.attrs["description"], lines), path)
+
+
+def _printed(table: pd.DataFrame) -> str:
+    shown = table.copy()
+    errors = {"published": "published_se", "independent": "independent_se", "measured": "se"}
+    for mean, error in errors.items():
+        shown[mean] = list(map(_with_error, table[mean], shown.pop(error)))
+    return shown.to_string(index=False, float_format="{:.1f}".format, na_rep="-")
+
+
+def _with_error(mean: float, error: float) -> str:
+    digits = 2 if mean < 20 else 1 if mean < 10_000 else 0
+    return " ± ".join(f"{x:.{digits}f}" for x in (mean, error) if not pd.isna(x)) or "-"

@@ -74,3 +74,15 @@ def put(rows: Array, index: ArrayLike, row: Array) -> Array:
             rows, jnp.asarray(row, rows.dtype), index, 0, allow_negative_indices=False
         )
     return jnp.where((jnp.arange(len(rows)) == index).reshape(-1, *[1] * jnp.ndim(row)), row, rows)
+
+
+def iterate(unfinished: Callable[[Any], Array], step: Callable[[Any], Any], carry: PyTree) -> Any:
+    """`lax.while_loop`, in which a run that has finished waits for those beside it."""
+    return lax.while_loop(
+        lambda x: any_run(unfinished(x)), lambda x: where(unfinished(x), step(x), x), carry
+    )
+
+
+def when(due: Bool[Array, ""], change: Callable[[], Any], unchanged: PyTree) -> Any:
+    """`change()` if it is due. It is computed only if some run needs it, on any device."""
+    return lax.cond(any_run(due), lambda: where(due, change(), unchanged), lambda: unchanged)

@@ -9,13 +9,15 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.component import Component
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Choice
 
 
 class Round(eqx.Module):
     """One round, for all arms. `available=None` offers them all; at least one must be offered.
 
-    A row of a log gives `accepts`: the choices for which it counts as a round.
+    A row of a log gives `accepts`: the choices for which it counts as a round. `variances`, those
+    of the rewards' noise, are for policies that ask.
     """
 
     features: Float[Array, "arms dim"]
@@ -23,6 +25,7 @@ class Round(eqx.Module):
     rewards: Float[Array, " arms"]
     available: Bool[Array, " arms"] | None = None
     accepts: Bool[Array, " arms"] | None = None
+    variances: Float[Array, " arms"] | None = None
 
 
 class Log(NamedTuple):
@@ -68,6 +71,10 @@ class Environment(Component):
     def fixed_features(self, instance: Any) -> Float[Array, "arms dim"] | None:
         """The features, if every round has just these. Some policies are then faster."""
         return None
+
+    def unmet_needs(self) -> set[Need]:
+        """Those that it is sure not to meet. A policy that has one of them is refused."""
+        return set()
 
     def react(self, instance: Any, drawn: Round, choice: Choice) -> Any:
         """The instance for the next round. If this is defined, each policy has its own."""

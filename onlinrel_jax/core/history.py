@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from onlinrel_jax.core.checks import as_array
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import CopiesState
 from onlinrel_jax.core.policy import Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.state import freeze, thaw
@@ -65,6 +66,8 @@ class History(eqx.Module):
         return thaw(jax.lax.scan(teach, freeze(state), past)[0])
 
     def _check(self, policy: Policy, state: Any, problem: Problem, key: PRNGKeyArray) -> None:
+        if Need.VARIANCES in policy.problem_needs():
+            raise SettingError(f"{Need.VARIANCES.message(policy)}, and past rounds give none")
         _, arms, dim = self.features.shape
         if dim != problem.dim or arms not in (1, problem.arms) or self.fewest_arms > problem.arms:
             raise SettingError(

@@ -1,5 +1,6 @@
 """One model for each arm, for problems in which all arms show the same features."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import put, take
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -85,6 +87,9 @@ class Copies(Policy):
 
         return _for_each_arm(sample, offer, state.models, random.split(key, len(offer.available)))
 
+    def problem_needs(self) -> set[Need]:
+        return self.learner.problem_needs()
+
     def adopt(self, saved: CopiesState, fresh: CopiesState) -> CopiesState:
         each = jax.vmap(lambda *own: freeze(self.learner.adopt(*thaw(own))))
         stacks = freeze((saved.models, fresh.models))
@@ -115,12 +120,10 @@ class Copies(Policy):
         return Choice(best.arm, note=of_arm(notes, best.arm), saw_nan=best.saw_nan, state=chosen)
 
     def note_for(self, state: CopiesState, offer: Offer, arm: Int[Array, ""]) -> Any:
-        alone = _alone(take(offer.features, arm), offer)
-        return self.learner.note_for(of_arm(state.models, arm), alone, jnp.int32(0))
+        return self.learner.note_for(of_arm(state.models, arm), _alone(offer, arm), jnp.int32(0))
 
     def update(self, state: CopiesState, feedback: Feedback) -> CopiesState:
-        z, arm, reward, round = feedback.features, feedback.arm, feedback.reward, feedback.round
-        own = Feedback(z, jnp.int32(0), reward, round, feedback.note)
+        arm, own = feedback.arm, dataclasses.replace(feedback, arm=jnp.int32(0))
         taught = self.learner.update(of_arm(state.models, arm), own)
         models = jax.tree.map(lambda x, new: put(x, arm, new), *freeze((state.models, taught)))
         return CopiesState(models, self.learner.faults(taught))
@@ -132,7 +135,7 @@ class Copies(Policy):
         def of_played_arm(trace: Trace) -> Trace:
             return lambda state, offer, choice: trace(
                 of_arm(state.models, choice.arm),
-                _alone(take(offer.features, choice.arm), offer),
+                _alone(offer, choice.arm),
                 Choice(jnp.int32(0), note=choice.note),
             )
 
@@ -162,14 +165,19 @@ def _owner_of(policy: Policy, method: str) -> type:
     return next(kind for kind in type(policy).__mro__ if method in vars(kind))
 
 
-def _alone(features: Array, offer: Offer) -> Offer:
-    return Offer(features[None], jnp.ones(1, bool), offer.round)
+def _alone(offer: Offer, arm: Int[Array, ""]) -> Offer:
+    return _offer_of(offer.round, *of_arm((offer.features, offer.variances), arm))
+
+
+def _offer_of(round: Array, features: Array, variance: Array | None) -> Offer:
+    variances = None if variance is None else variance[None]
+    return Offer(features[None], jnp.ones(1, bool), round, variances)
 
 
 def _for_each_arm(function: Any, offer: Offer, *stacks: Any) -> Any:
     """`function(*an arm's share of the stacks, an offer of that arm alone)`."""
-    each = jax.vmap(lambda z, own: function(*thaw(own), _alone(z, offer)))
-    return each(offer.features, freeze(stacks))
+    each = jax.vmap(lambda own, *arm: function(*thaw(own), _offer_of(offer.round, *arm)))
+    return each(freeze(stacks), offer.features, offer.variances)
 
 
 def of_arm(stacks: Any, arm: Any) -> Any:

@@ -14,6 +14,7 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import shortcut
 from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 
 TIE_ROUNDINGS = 16
 _WIDEST_TIE = 5e-4  # Scores that share a large offset may still differ by what matters.
@@ -23,20 +24,26 @@ class Problem(eqx.Module):
     """What a policy is told before the first round.
 
     The three sizes are Python ints. `theta_norm` is None where the environment has no θ.
+    `fixed_arms` is true if the environment says that every round has the same features.
     """
 
     dim: int = eqx.field(static=True)
     arms: int = eqx.field(static=True)
     horizon: int = eqx.field(static=True)
     theta_norm: ArrayLike | None = None
+    fixed_arms: bool = eqx.field(default=False, static=True)
 
 
 class Offer(eqx.Module):
-    """What a policy sees before it chooses. Rounds count from 1."""
+    """What a policy sees before it chooses. Rounds count from 1.
+
+    The `variances` of the arms' noise are shown only to a policy that has `Need.VARIANCES`.
+    """
 
     features: Float[Array, "arms dim"]
     available: Bool[Array, " arms"]
     round: Int[Array, ""]
+    variances: Float[Array, " arms"] | None = None
 
 
 class Choice(eqx.Module):
@@ -57,13 +64,14 @@ class Choice(eqx.Module):
 
 
 class Feedback(eqx.Module):
-    """What came of a choice. `features` are those of the played arm."""
+    """What came of a choice. `features` and `variance` are those of the played arm."""
 
     features: Float[Array, " dim"]
     arm: Int[Array, ""]
     reward: Float[Array, ""]
     round: Int[Array, ""]
     note: Any = None
+    variance: Float[Array, ""] | None = None
 
 
 class Bounds(NamedTuple):
@@ -102,6 +110,10 @@ class Learner(Component):
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         """A draw of the arms' means from its posterior, for a rule that samples."""
         raise SettingError(f"{type(self).__name__} has no posterior to sample from")
+
+    def problem_needs(self) -> set[Need]:
+        """What it cannot do without. An environment that is known to lack any is refused."""
+        return set()
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
         """A state that was learnt under other settings, under those with which `fresh` began."""

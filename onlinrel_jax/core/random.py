@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
-from onlinrel_jax.core.batching import computed_once
+from onlinrel_jax.core.batching import computed_once, iterate
 
 Shape = tuple[int, ...]
 
@@ -99,6 +99,38 @@ def student_at(key: PRNGKeyArray, df: ArrayLike, size: int, index: Array) -> Flo
     """`student(key, df, (size,))[index]`, at the cost of one number."""
     words = _bits_at(key, index + np.array([0, size], np.int32))
     return _student(*words, df=jnp.asarray(df, jnp.float32))
+
+
+def gamma(key: PRNGKeyArray, concentration: ArrayLike) -> Float32[Array, "..."]:
+    """A Gamma draw of scale 1 for each concentration from 1 up (Marsaglia and Tsang, 2000).
+
+    A smaller concentration gives NaN.
+    """
+    concentration = jnp.asarray(concentration, jnp.float32)
+    d = concentration - 1 / 3
+
+    def attempt(so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+        (tries, drawn), own = so_far, fold_in(key, so_far[0])
+        x = normal(own, d.shape)
+        w = x / jnp.sqrt(9 * d)
+        # Their test, with v = (1 + w)³, arranged to lose no digits when d is large.
+        limit = x**2 / 2 + d * (3 * (jnp.log1p(w) - w) - w**2 * (3 + w))
+        words = _bits_at(own, d.size + 1 + jnp.arange(d.size)).reshape(d.shape)
+        accepted = (w > -1) & (-_exponential(words) < limit)
+        return tries + 1, jnp.where((drawn == 0) & accepted, d * (1 + w) ** 3, drawn)
+
+    waiting = jnp.where((concentration >= 1) & (d < 1e37), jnp.float32(0), jnp.nan)
+    return iterate(lambda x: (x[1] == 0).any(), attempt, (jnp.int32(0), waiting))[1]
+
+
+def heads(key: PRNGKeyArray, tosses: ArrayLike) -> Float32[Array, "..."]:
+    """Binomial(tosses, ½). Past 32 tosses it is a rounded normal of that mean and variance."""
+    (few_key, many_key), tosses = split(key), jnp.asarray(tosses, jnp.float32)
+    unused = (32 - jnp.clip(tosses, 1, 32)).astype(jnp.int32).astype(jnp.uint32)
+    few = lax.population_count(bits(few_key, tosses.shape) >> unused).astype(jnp.int32)
+    # Rounding adds a variance of 1/12.
+    many = jnp.round(tosses / 2 + jnp.sqrt(tosses / 4 - 1 / 12) * normal(many_key, tosses.shape))
+    return jnp.where(tosses > 32, many, few * (tosses > 0))
 
 
 def _uniform(word: UInt32[Array, "..."]) -> Float32[Array, "..."]:

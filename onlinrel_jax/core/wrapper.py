@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -49,6 +50,9 @@ class Wrapper(Policy):
 
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return self.inner.sample(state, self.shown(offer), key)
+
+    def problem_needs(self) -> set[Need]:
+        return self.inner.problem_needs()
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
         return self.inner.adopt(saved, fresh)

@@ -25,8 +25,9 @@ def empty_queue(
     def some_entry() -> tuple:
         features = jnp.zeros((problem.arms, problem.dim))
         offer = Offer(features, jnp.ones(problem.arms, bool), jnp.int32(1))
+        offer = protocol.shown_to(policy, offer, features[:, 0])
         note = protocol.select(policy, state, offer, key).note
-        return features[0], jnp.int32(0), jnp.zeros(()), note
+        return _entry(protocol.feedback(offer, jnp.int32(0), jnp.zeros(()), note))
 
     return jax.tree.map(
         lambda x: jnp.zeros_like(x, shape=(length, *x.shape)), jax.eval_shape(some_entry)
@@ -47,15 +48,15 @@ def deliver(
             x, jnp.asarray(entry, x.dtype), new.round % len(x), 0
         ),
         queue,
-        (new.features, new.arm, new.reward, new.note),
+        _entry(new),
     )
 
     def teach(round: Int[Array, ""], taught: tuple[Any, list]) -> tuple[Any, list]:
         state, flags = taught
-        features, arm, reward, note = jax.tree.map(
+        features, arm, reward, *more = jax.tree.map(
             lambda x: lax.dynamic_index_in_dim(x, round % len(x), keepdims=False), queue
         )
-        state = protocol.update(policy, state, Feedback(features, arm, reward, round, note))
+        state = protocol.update(policy, state, Feedback(features, arm, reward, round, *more))
         new_flags = protocol.faults(policy, state).values()
         return state, [a | b for a, b in zip(flags, new_flags, strict=True)]
 
@@ -65,3 +66,7 @@ def deliver(
     sound = [jnp.bool(False)] * len(messages)
     state, flags = lax.fori_loop(oldest, newest + 1, teach, (state, sound))
     return state, queue, dict(zip(messages, flags, strict=True))
+
+
+def _entry(feedback: Feedback) -> tuple:
+    return feedback.features, feedback.arm, feedback.reward, feedback.note, feedback.variance

@@ -32,6 +32,10 @@ class Packed(eqx.Module):
     def is_users(self) -> bool:
         return not is_built_in(self.unpack())
 
+    def first_member(self) -> Any:
+        """Of a group."""
+        return jax.tree.map(lambda x: np.asarray(x)[0], self).unpack()
+
     def unpack(self) -> Any:
         pairs = zip(self.numbers, self.rest, strict=True)
         return self.structure.unflatten(other if x is None else x for x, other in pairs)

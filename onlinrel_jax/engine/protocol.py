@@ -15,6 +15,7 @@ from onlinrel_jax.core.batching import computed_once, take
 from onlinrel_jax.core.checks import check_kind
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.engine import keys
@@ -34,7 +35,9 @@ def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArra
     if len(shape) != 2 or 0 in shape:
         raise SettingError(f"{name}: features must have shape [arms, dim], not {list(shape)}")
     available = jnp.ones(shape[0], bool) if drawn.available is None else drawn.available
-    for field, x in [("means", drawn.means), ("rewards", drawn.rewards), ("available", available)]:
+    variances = None if drawn.variances is None else jnp.asarray(drawn.variances, float)
+    of_arms = {"means": drawn.means, "rewards": drawn.rewards, "available": available}
+    for field, x in (of_arms | ({} if variances is None else {"variances": variances})).items():
         if jnp.shape(x) != shape[:1]:
             raise SettingError(
                 f"{name}: {field} must have shape [{shape[0]}], not {list(jnp.shape(x))}"
@@ -42,7 +45,18 @@ def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArra
     features, means, rewards = (  # Once for all policies.
         computed_once(jnp.asarray(x, float)) for x in (drawn.features, drawn.means, drawn.rewards)
     )
-    return Round(features, means, rewards, jnp.asarray(available, bool), drawn.accepts)
+    return Round(features, means, rewards, jnp.asarray(available, bool), drawn.accepts, variances)
+
+
+def shown_to(policy: Policy, offer: Offer, variances: Array | None) -> Offer:
+    """The offer, with these variances if the policy asks for them, and otherwise with none."""
+    asks = Need.VARIANCES in policy.problem_needs()
+    return dataclasses.replace(offer, variances=variances if asks else None)
+
+
+def feedback(offer: Offer, arm: Array, reward: Array, note: Any) -> Feedback:
+    variance = None if offer.variances is None else take(offer.variances, arm)
+    return Feedback(take(offer.features, arm), arm, reward, offer.round, note, variance)
 
 
 def react(environment: Environment, instance: Any, drawn: Round, choice: Choice) -> Any:

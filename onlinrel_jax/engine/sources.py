@@ -29,7 +29,7 @@ class World(NamedTuple):
         """A round, what the policies see of it, and their key."""
         environment_key, key = keys.round_keys(self.key, round) if own_keys is None else own_keys
         drawn = protocol.draw(self.environment, self.instance, round, environment_key)
-        return drawn, Offer(drawn.features, drawn.available, round), key  # type: ignore[arg-type]
+        return drawn, Offer(drawn.features, drawn.available, round, drawn.variances), key  # type: ignore[arg-type]
 
     def reward(self, drawn: Round, choice: Choice, key: PRNGKeyArray) -> Float[Array, ""]:
         arm = jnp.asarray(choice.arm, jnp.int32)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from onlinrel_jax.core.batching import take, where
-from onlinrel_jax.core.policy import Feedback, Problem
+from onlinrel_jax.core.policy import Offer, Problem
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.engine import choosing, delay, keys, measuring, protocol
 from onlinrel_jax.engine.packing import Packed
@@ -62,9 +62,10 @@ def draw_instance(
 
 def start(setup: Setup, horizon: int, run_key: Array, instance: Any) -> Run:
     environment = setup.environment.unpack()
-    problem = Problem(setup.dim, setup.arms, horizon, environment.theta_norm(instance))
+    fixed, norm = environment.fixed_features(instance), environment.theta_norm(instance)
+    problem = Problem(setup.dim, setup.arms, horizon, norm, fixed is not None)
     _, key = keys.round_keys(run_key, 0)
-    fixed = None if environment.reacts() else environment.fixed_features(instance)
+    fixed = None if environment.reacts() else fixed
 
     def seat(packed: Packed) -> Player:
         policy = packed.unpack()
@@ -113,12 +114,19 @@ def _play(
     setup: Setup, run_key: Array, turn_of: Callable[..., Turn], packed: Packed, player: Player
 ) -> tuple[Player, Array, Faults]:
     environment, policy = setup.environment.unpack(), packed.unpack()
-    turn = turn_of(player.place, partial(choosing.select, packed, player.state))
+
+    def shown(offer: Offer) -> Offer:
+        return protocol.shown_to(policy, offer, offer.variances)
+
+    turn = turn_of(
+        player.place, lambda x, key: choosing.select(packed, player.state, shown(x), key)
+    )
+    turn = turn._replace(offer=shown(turn.offer))
     drawn, offer, choice = turn.drawn, turn.offer, turn.choice
 
     arm = jnp.asarray(choice.arm, jnp.int32)
-    features, mean, reward = take(drawn.features, arm), take(drawn.means, arm), turn.reward
-    feedback = Feedback(features, arm, reward, offer.round, choice.note)
+    mean, reward = take(drawn.means, arm), turn.reward
+    feedback = protocol.feedback(offer, arm, reward, choice.note)
     chosen = player.state if choice.state is None else choice.state
     state, queue, own_faults = delay.deliver(environment, policy, chosen, player.queue, feedback)
 

@@ -32,7 +32,7 @@ def earlier_round(horizon: int) -> int:
 
 
 def needs_review(setup: Setup) -> bool:
-    most = max(len(group.unpack().warnings()) for group in setup.groups)
+    most = max(len(group.first_member().warnings()) for group in setup.groups)
     if most > _MOST_WARNINGS:
         raise SettingError(f"a policy can have at most {_MOST_WARNINGS} warnings, not {most}")
     return most > 0
@@ -44,6 +44,7 @@ def review_tile(
     def review_run(earlier: list[Player], run: Run) -> Array:
         def review(packed: Packed, then: Player, now: Player) -> Array:
             offer = setup.source.last_offer(run.world(setup), now.place, horizon)
+            offer = protocol.shown_to(packed.unpack(), offer, offer.variances)
             symptoms = protocol.symptoms(packed.unpack(), then.state, now.state, offer)
             bits = (jnp.where(flag, jnp.int32(1 << bit), 0) for bit, flag in enumerate(symptoms))
             raised = sum(bits, jnp.int32(0))

@@ -7,6 +7,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from onlinrel_jax.core.checks import as_array, as_mask
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 
 
 class ArrayBandit(Environment):
@@ -48,6 +49,14 @@ class ArrayBandit(Environment):
 
     def arms_share_features(self) -> bool:
         return self.features.shape[1] > 1 and bool((self.features == self.features[:, :1]).all())
+
+    def unmet_needs(self) -> set[Need]:
+        unmet = {
+            Need.FIXED_ARMS: (self.features != self.features[0]).any(),
+            Need.ALL_ARMS: self.available is not None and not self.available.all(),
+            Need.UNIT_REWARDS: self.rewards.min() < 0 or self.rewards.max() > 1,
+        }
+        return {need for need in unmet if unmet[need] and type(self).draw is ArrayBandit.draw}
 
     def check_horizon(self, horizon: int) -> None:
         if horizon > len(self.features):

@@ -14,6 +14,7 @@ from onlinrel_jax.core.checks import check_flag
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Round
 from onlinrel_jax.core.errors import SettingError, at
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.data import frames
 from onlinrel_jax.data.columns import Column, as_labels, as_list, find_column
 from onlinrel_jax.data.files import FileFormat, read_table
@@ -109,6 +110,9 @@ class ClassificationBandit(TableBandit):
 
     def arms_share_features(self) -> bool:
         return True
+
+    def unmet_needs(self) -> set[Need]:
+        return {Need.FIXED_ARMS}
 
     def check_horizon(self, horizon: int) -> None:
         if horizon > len(self.rows) and not self.resample:

@@ -15,6 +15,7 @@ from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import as_count, check_choice, check_flag, check_number
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.environments import changes
 from onlinrel_jax.environments.distributions import NOISES, uniforms
 from onlinrel_jax.environments.vectors import Vectors, checked_vectors, draw_vectors
@@ -140,7 +141,10 @@ class LinearBandit(Environment):
             means += jnp.sin(features @ bend[0] + bend[1]) * self.misspecification
         if self.link == "logistic":
             means = jax.nn.sigmoid(means)
-        return Round(features, means, self._draw_rewards(means, key), self._draw_offer(key))
+        is_known = self.noise != "bernoulli" and self._draws_as_built()
+        variances = jnp.full(self.arms, self.noise_sd**2) if is_known else None
+        rewards = self._draw_rewards(means, key)
+        return Round(features, means, rewards, self._draw_offer(key), variances=variances)
 
     def reward_of(self, drawn: Round, arm: Int[Array, ""], key: PRNGKeyArray) -> Float[Array, ""]:
         if not self._draws_as_built():
@@ -150,8 +154,15 @@ class LinearBandit(Environment):
     def fixed_features(self, instance: LinearInstance) -> Float[Array, "arms dim"] | None:
         if not self._draws_as_built():
             return None
-        is_given = not (isinstance(self.features, str) or callable(self.features))
-        return jnp.asarray(self.features, float) if is_given else instance.fixed_features
+        return jnp.asarray(self.features, float) if self._is_given() else instance.fixed_features
+
+    def unmet_needs(self) -> set[Need]:
+        unmet = {
+            Need.FIXED_ARMS: not (self.fixed_arms or self._is_given()),
+            Need.ALL_ARMS: self.availability is not None and self.availability < 1,
+            Need.UNIT_REWARDS: self.noise in ("gaussian", "student") and self.noise_sd > 0,
+        }
+        return {need for need in unmet if unmet[need] and self._draws_as_built()}
 
     def true_theta(self, instance: LinearInstance, round: Int[Array, ""]) -> Float[Array, " dim"]:
         return changes.theta_at(instance.thetas, self.change_after, self.drift, round)
@@ -170,6 +181,9 @@ class LinearBandit(Environment):
 
     def _draw_arms(self, key: PRNGKeyArray) -> Float[Array, "arms dim"]:
         return draw_vectors(self.features, key, (self.arms, self.dim))
+
+    def _is_given(self) -> bool:
+        return not (isinstance(self.features, str) or callable(self.features))
 
     def _draws_as_built(self) -> bool:
         """A subclass may draw in any way, so no shortcut can be taken."""

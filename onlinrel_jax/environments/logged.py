@@ -16,6 +16,7 @@ from onlinrel_jax.core.checks import as_array, check_flag
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Log, Round
 from onlinrel_jax.core.errors import SettingError, at
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.data import columns, frames
 from onlinrel_jax.data.columns import Column, as_list, find_column
 from onlinrel_jax.data.files import FileFormat, read_table
@@ -148,6 +149,13 @@ class LoggedBandit(TableBandit):
 
     def arms_share_features(self) -> bool:
         return self.rows.ndim == 2 or bool((self.rows == self.rows[:, :1]).all())
+
+    def unmet_needs(self) -> set[Need]:
+        unmet = {
+            Need.FIXED_ARMS: (self.rows != self.rows[0]).any(),
+            Need.UNIT_REWARDS: self.rewards.min() < 0 or self.rewards.max() > 1,
+        }
+        return {need for need in unmet if unmet[need]}
 
     def log(self) -> Log:
         return Log(len(self.rows), self.record["expected_rounds"], self.rewards)

@@ -10,8 +10,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import check_choice, check_kind, check_number
+from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Choice, tied_for_best
 from onlinrel_jax.environments.linear import LinearBandit
 
@@ -40,6 +42,12 @@ class _Wrapping(Environment):
 
     def theta_norm(self, instance: Remembering) -> ArrayLike | None:
         return self.environment.theta_norm(instance.inner)
+
+    def fixed_features(self, instance: Remembering) -> Float[Array, "arms dim"] | None:
+        return self.environment.fixed_features(instance.inner) if is_ours(type(self)) else None
+
+    def unmet_needs(self) -> set[Need]:
+        return self.environment.unmet_needs()
 
     def arms_share_features(self) -> bool:
         return self.environment.arms_share_features()

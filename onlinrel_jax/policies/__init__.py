@@ -1,18 +1,36 @@
 """The built-in policies. A line here brings one into `ol`, study files, the tests and the docs."""
 
+from onlinrel_jax.policies.bayes_ucb import BayesUCB as BayesUCB
+from onlinrel_jax.policies.elimination import ODLinBAI as ODLinBAI
+from onlinrel_jax.policies.elimination import PhasedElimination as PhasedElimination
+from onlinrel_jax.policies.featureless import UCB1 as UCB1
+from onlinrel_jax.policies.featureless import BetaTS as BetaTS
+from onlinrel_jax.policies.forced import OLSBandit as OLSBandit
 from onlinrel_jax.policies.forgetting import DiscountedLinUCB as DiscountedLinUCB
 from onlinrel_jax.policies.forgetting import SlidingWindowLinUCB as SlidingWindowLinUCB
+from onlinrel_jax.policies.glm import GLMTS as GLMTS
+from onlinrel_jax.policies.glm import UCBGLM as UCBGLM
+from onlinrel_jax.policies.glm import LaplaceTS as LaplaceTS
 from onlinrel_jax.policies.greedy import EpsilonGreedy as EpsilonGreedy
 from onlinrel_jax.policies.greedy import Greedy as Greedy
 from onlinrel_jax.policies.greedy import SquareCB as SquareCB
+from onlinrel_jax.policies.hybrid import HybridLinUCB as HybridLinUCB
+from onlinrel_jax.policies.identification import LinGapE as LinGapE
+from onlinrel_jax.policies.identification import RoundRobin as RoundRobin
+from onlinrel_jax.policies.ids import IDS as IDS
+from onlinrel_jax.policies.kernel_ucb import KernelUCB as KernelUCB
 from onlinrel_jax.policies.linrel import LinRel as LinRel
 from onlinrel_jax.policies.linucb import GPUCB as GPUCB
 from onlinrel_jax.policies.linucb import OFUL as OFUL
 from onlinrel_jax.policies.linucb import LinUCB as LinUCB
 from onlinrel_jax.policies.logistic import Logistic as Logistic
+from onlinrel_jax.policies.neural import NeuralLinear as NeuralLinear
 from onlinrel_jax.policies.onlinrel import OnLinRel as OnLinRel
+from onlinrel_jax.policies.perturbed import LinPHE as LinPHE
+from onlinrel_jax.policies.randucb import RandUCB as RandUCB
 from onlinrel_jax.policies.staged import SupLinRel as SupLinRel
 from onlinrel_jax.policies.staged import SupLinUCB as SupLinUCB
+from onlinrel_jax.policies.switching import RarelySwitchingOFUL as RarelySwitchingOFUL
 from onlinrel_jax.policies.thompson import LangevinTS as LangevinTS
 from onlinrel_jax.policies.thompson import LinTS as LinTS
 from onlinrel_jax.policies.uniform import Uniform as Uniform

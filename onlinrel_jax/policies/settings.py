@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from onlinrel_jax.core.checks import check_choice, check_number
+from onlinrel_jax.core.checks import as_count, check_choice, check_number
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Problem
 
@@ -14,6 +14,15 @@ Schedule = Callable[[Array], ArrayLike]
 Optimizer = str | Callable[..., Any]
 
 _OPTIMIZERS = ("sgd", "adagrad", "adam", "adamw", "rmsprop")
+
+
+def count(name: str, **limits: int) -> Callable[[Any], int]:
+    """The converter of a static field."""
+    return lambda value: as_count(name, value, **limits)
+
+
+def count_or_none(name: str) -> Callable[[Any], int | None]:
+    return lambda value: None if value is None else as_count(name, value)
 
 
 def check_schedule(name: str, value: float | Schedule, **limits: float) -> None:

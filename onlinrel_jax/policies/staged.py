@@ -1,6 +1,7 @@
 """Auer's staging, which makes a learner's rewards independent of one another, and its users."""
 
 import abc
+import dataclasses
 import math
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import BRANCHES_STALL, any_run, where
 from onlinrel_jax.core.checks import check_choice, check_kind
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import check_not_overridden
 from onlinrel_jax.core.policy import (
     Bounds,
@@ -97,7 +99,7 @@ class StagedPolicy(Policy):
     def note_for(self, state: StagedState, offer: Offer, arm: Int[Array, ""]) -> Int[Array, ""]:
         """Its own note for an arm that it might have played; else the arm's first wide stage."""
         own = self._descend(state, offer)
-        alone = Offer(offer.features, jnp.arange(len(offer.available)) == arm, offer.round)
+        alone = dataclasses.replace(offer, available=jnp.arange(len(offer.available)) == arm)
         return _learning_stage(where(own.candidates[arm], own, self._descend(state, alone)))
 
     def update(self, state: StagedState, feedback: Feedback) -> StagedState:
@@ -105,7 +107,7 @@ class StagedPolicy(Policy):
 
         def teach(stage: Array, state: StagedState) -> StagedState:
             z = jnp.where(feedback.note == stage, feedback.features, 0)
-            lesson = Feedback(z, feedback.arm, feedback.reward, feedback.round)
+            lesson = dataclasses.replace(feedback, features=z, note=None)
             taught = learner.update(_at(state.learners, stage), lesson)
             learners = jax.tree.map(
                 lambda stack, new: lax.dynamic_update_index_in_dim(stack, new, stage - 1, 0),
@@ -188,6 +190,9 @@ class _Wrapped(StagedPolicy):
     def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Policy:
         return self.wrapper(self.staged.learner(horizon, arms))
 
+    def problem_needs(self) -> set[Need]:
+        return self.staged.problem_needs()
+
 
 class Staged(StagedPolicy):
     """Auer's stages around any learner: what makes SupLinRel of LinRel.
@@ -207,6 +212,9 @@ class Staged(StagedPolicy):
 
     def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Learner:
         return _DeafToZeros(self.base)
+
+    def problem_needs(self) -> set[Need]:
+        return self.base.problem_needs()
 
 
 class _DeafToZeros(Wrapper):

@@ -71,7 +71,8 @@ def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: i
     room = room_for_each(workers)
 
     if tile is None:
-        is_large = hot_bytes >= _LARGE_RUN_BYTES or dim * max(dim, arms) >= MANY_NUMBERS
+        sizes = [math.prod(x.shape[2:]) for x in jax.tree.leaves(one_run.players)]  # Of a policy.
+        is_large = hot_bytes >= _LARGE_RUN_BYTES or max(dim * arms, *sizes) >= MANY_NUMBERS
         fewest = 4 if is_large else _CPU_TILES[0]
         in_cache = int(np.clip(_CPU_CACHE_BYTES // hot_bytes, fewest, _CPU_TILES[1]))
         largest = min(in_cache if on_cpu else _LARGEST_GPU_TILE, max(1, room // 2 // run_bytes))

@@ -11,6 +11,7 @@ from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_flag, check_kind
 from onlinrel_jax.core.environment import Environment, Log
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.metric import Metric
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine.packing import dtype_name
@@ -80,7 +81,7 @@ class Request:
             raise SettingError(
                 "summary cannot be used on a log, whose runs end at different rounds"
             )
-        return cls(
+        request = cls(
             policies=policies,
             environment=environment,
             horizon=horizon,
@@ -100,6 +101,15 @@ class Request:
             metrics={**(SUMS_OF_A_LOG if log else SUMS), **traced, **asked},
             until=horizon if until is None else as_count("until", until, most=horizon),
         )
+        request.check_needs(environment.unmet_needs())
+        return request
+
+    def check_needs(self, unmet: set[Need]) -> None:
+        for label, policy in self.policies.items():
+            own = policy.policy if isinstance(policy, PerArm) else policy
+            if lacking := [x.message(own) for x in Need if x in unmet & own.problem_needs()]:
+                where = type(self.environment).__name__
+                raise SettingError(f"policy {label!r} cannot play this {where}: {lacking[0]}")
 
     @property
     def runs(self) -> int:

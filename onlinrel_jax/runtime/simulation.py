@@ -10,6 +10,7 @@ import numpy as np
 
 from onlinrel_jax.backend.program import shapes_of
 from onlinrel_jax.core.checks import as_count
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Problem
 from onlinrel_jax.engine import keys
@@ -47,9 +48,11 @@ class Simulation:
         tile = None if tile is None else as_count("tile", tile)
         with precision(dtype):
             self.environment = fingerprinter.environment(pack(request.environment, dtype))
-            instance, drawn = shapes_of(self.environment)
+            instance, drawn, fixed = shapes_of(self.environment)
+            request.check_needs({Need.VARIANCES} if drawn.variances is None else set())
             self.arms, self.dim = drawn.features.shape
-            problem = Problem(self.dim, self.arms, request.horizon, np.zeros((), dtype))
+            norm, fixed_arms = np.zeros((), dtype), fixed is not None
+            problem = Problem(self.dim, self.arms, request.horizon, norm, fixed_arms)
             metrics = {name: pack(metric, dtype) for name, metric in request.metrics.items()}
             watchers = Watchers(metrics, instance, request.source.knows_means)
             self.policies = []

@@ -169,7 +169,7 @@ class Job:
         self, runs: Run, earlier: Run
     ) -> Iterator[tuple[list[str], Player, Player | None]]:
         for index, rows in enumerate(self._rows_by_group):
-            looks_back = self.setup.groups[index].unpack().warnings()
+            looks_back = self.setup.groups[index].first_member().warnings()
             labels = [self.labels[row] for row in rows]
             yield labels, runs.players[index], earlier.players[index] if looks_back else None
 
@@ -224,7 +224,8 @@ def _zeros(shapes: Any, place: Any) -> Any:
     def zeros(x: Any) -> Any:
         if not is_key(x):
             return np.zeros(x.shape, x.dtype)
-        return jax.random.wrap_key_data(np.zeros((*x.shape, 2), np.uint32), impl="threefry2x32")
+        words: Any = np.zeros((*x.shape, 2), np.uint32)
+        return jax.random.wrap_key_data(words, impl="threefry2x32")
 
     return jax.device_put(jax.tree.map(zeros, shapes), place)
 

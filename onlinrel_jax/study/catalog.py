@@ -19,11 +19,12 @@ from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.environments.reactive import Corrupted, Tiring
+from onlinrel_jax.environments.standard import STANDARD
 from onlinrel_jax.environments.tables import TableBandit
 from onlinrel_jax.policies.catalog import PARTS, POLICIES
 
 _ENVIRONMENTS = LinearBandit, ArrayBandit, ClassificationBandit, LoggedBandit, Corrupted, Tiring
-BUILT_IN: dict[str, type] = POLICIES | PARTS | {x.__name__: x for x in _ENVIRONMENTS}
+BUILT_IN: dict[str, type] = POLICIES | PARTS | {x.__name__: x for x in _ENVIRONMENTS + STANDARD}
 
 
 def role_of(kind: type) -> str:

@@ -231,10 +231,12 @@ def _exercise_policy(
 ) -> Any:
     """Every value comes from an argument of its own, so that none can stand in for another."""
     policy, offer = packed.unpack(), Offer(drawn.features, jnp.asarray(drawn.available), round)
+    offer = protocol.shown_to(policy, offer, jnp.exp(drawn.means))
     state = protocol.init(policy, problem, key)
     choice = protocol.select(policy, state, offer, key)
     arm = jnp.asarray(choice.arm, jnp.int32)
-    feedback = Feedback(drawn.features[0], arm, drawn.rewards[0], round, choice.note)
+    variance = None if offer.variances is None else offer.variances[0]
+    feedback = Feedback(drawn.features[0], arm, drawn.rewards[0], round, choice.note, variance)
     updated = protocol.update(policy, state, feedback)
     seen = [state, choice, updated, protocol.faults(policy, updated)]
     seen += [

@@ -13,6 +13,7 @@ from onlinrel_jax.backend.compiling import jitted, traced_as
 from onlinrel_jax.core import random
 from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import Copies, CopiesState, PerArm, of_arm
 from onlinrel_jax.core.policy import Feedback, IndexPolicy, Offer, Policy, Problem
 from onlinrel_jax.core.rule import Composed
@@ -43,6 +44,8 @@ def copied(per_arm: PerArm, problem: Problem, hash_of: Callable[[Policy], Packed
     ):
         return per_arm
     hashed = hash_of(policy)
+    if Need.VARIANCES in policy.problem_needs():
+        raise SettingError(_refusal(policy, "it reads the arms' variances"))
     if type(policy).select is not IndexPolicy.select and policy.rule() is None:
         raise SettingError(_refusal(policy, "it is no IndexPolicy"))
     context = traced_as(hashed.code)

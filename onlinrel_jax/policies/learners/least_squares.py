@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import repeat
 
 TOO_LARGE = (
@@ -56,6 +57,10 @@ class LeastSquares(NamedTuple):
     def squares(self, features: Float[Array, "arms dim"]) -> Float[Array, " arms"]:
         return ((features @ self.root) ** 2).sum(-1)
 
+    def draw(self, key: PRNGKeyArray, scale: ArrayLike = 1.0) -> Float[Array, " dim"]:
+        """One from N(θ, scale² V⁻¹)."""
+        return self.theta + scale * (self.root @ random.normal(key, self.theta.shape).astype(float))
+
     def absorb(self, z: Float[Array, " dim"], reward: Float[Array, ""]) -> "LeastSquares":
         """Add one observation. A zero vector changes nothing."""
         whitened = z @ self.root
@@ -68,7 +73,7 @@ class LeastSquares(NamedTuple):
             leverage=leverage,
         )
 
-    def with_ridge(self, new: float, old: Float[Array, ""] | None) -> "LeastSquares":
+    def with_ridge(self, new: ArrayLike, old: Float[Array, ""] | None) -> "LeastSquares":
         """The fit to the same data under another ridge, V' = V + (new − old)·I."""
         change, axes = 0 if old is None else new - old, jnp.eye(len(self.theta))
         whitened = axes + change * self.root.T @ self.root  # rootᵀ V' root

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.policy import Bounds, Feedback, Learner, Offer, Problem
@@ -47,9 +46,7 @@ class Ridge(Learner):
     def sample(
         self, state: RidgeState, offer: Offer, key: PRNGKeyArray, scale: float = 1.0
     ) -> Float[Array, " arms"]:
-        root, theta, _ = state.fit
-        noise = random.normal(key, theta.shape).astype(float)
-        return offer.features @ (theta + scale * (root @ noise))
+        return offer.features @ state.fit.draw(key, scale)
 
     def update(self, state: RidgeState, feedback: Feedback) -> RidgeState:
         fit, fixed = absorbed(state.fit, state.fixed, feedback)

@@ -1,11 +1,16 @@
 """Rules that give each arm a score."""
 
+import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.policy import Offer
 from onlinrel_jax.core.rule import Belief, IndexRule
-from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule
+from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule, count
+
+_CHANCE_OF_ALPHA = 1e-7
 
 
 class Optimism(IndexRule):
@@ -22,6 +27,35 @@ class Optimism(IndexRule):
 
     def scores(self, belief: Belief, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return belief.estimate + belief.width * at_round(self.alpha, offer.round)
+
+
+class RandomOptimism(IndexRule):
+    """Plays the highest estimate + alpha · x · width, for one random x a round.
+
+    x is one of some evenly spaced points from 0 to 1. That at 1 has the probability 1e-7, and the
+    others share the rest in proportion to exp(−x²/(2·spread²)). On `Ridge` this is RandUCB.
+
+    Args:
+        alpha: the largest multiple of the width: a number, or a JAX function of the round.
+        spread: the smaller, the more x keeps near 0.
+        points: how many values x can take.
+    """
+
+    alpha: float | Schedule = 10.0
+    spread: float = 0.125
+    points: int = eqx.field(default=20, static=True, converter=count("points", least=2))
+
+    def __check_init__(self) -> None:
+        check_schedule("alpha", self.alpha, at_least=0)
+        check_number("spread", self.spread, above=0)
+
+    def scores(self, belief: Belief, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
+        lower = jnp.arange(self.points - 1) / (self.points - 1)
+        weights = jnp.exp(-((lower / self.spread) ** 2) / 2)
+        above = jnp.where(lower > lower[:, None], weights, 0).sum(1) / weights.sum()
+        passed = random.uniform(key) < _CHANCE_OF_ALPHA + (1 - _CHANCE_OF_ALPHA) * above
+        x = passed.astype(float).sum() / (self.points - 1)
+        return belief.estimate + belief.width * (x * at_round(self.alpha, offer.round))
 
 
 class Sampling(IndexRule):

@@ -1,0 +1,22 @@
+"""What some policies need of a problem. One that is known to lack it is refused before play."""
+
+import enum
+
+
+class Need(enum.Enum):
+    """Something that a policy needs of its environment. See `Learner.problem_needs`.
+
+    Attributes:
+        FIXED_ARMS: the same features in every round.
+        ALL_ARMS: every arm on offer in every round.
+        UNIT_REWARDS: rewards between 0 and 1.
+        VARIANCES: the variance of each arm's noise, which is then in `Offer` and `Feedback`.
+    """
+
+    FIXED_ARMS = "the same arms in every round, as with fixed_arms=True"
+    ALL_ARMS = "every arm on offer in every round"
+    UNIT_REWARDS = "rewards between 0 and 1, such as those of noise 'bernoulli'"
+    VARIANCES = "the variance of each arm's noise"
+
+    def message(self, owner: object) -> str:
+        return f"{type(owner).__name__} needs {self.value}"

@@ -1,0 +1,36 @@
+"""Optimism for rewards that are smooth in the features, but not linear."""
+
+import equinox as eqx
+
+from onlinrel_jax.core.rule import Composed
+from onlinrel_jax.policies.learners.kernel import Kernel, KernelRidge, as_budget
+from onlinrel_jax.policies.recipe import Recipe
+from onlinrel_jax.policies.rules.indices import Optimism
+from onlinrel_jax.policies.settings import Schedule
+
+
+class KernelUCB(Recipe):
+    """KernelUCB (Valko, Korda, Munos, Flaounas and Cristianini, 2013), on a budget of points.
+
+    With the played arms' kernel matrix G and rewards r, and k = k(·, z), it plays the highest
+
+        kᵀ(G + ridge·I)⁻¹r + alpha · sqrt((k(z, z) − kᵀ(G + ridge·I)⁻¹k) / ridge).
+
+    The paper keeps every round. This keeps at most `budget` points, as `KernelRidge` says.
+
+    Args:
+        alpha: the weight of exploration: a number, or a JAX function of the round (a float).
+        kernel, lengthscale, ridge, budget, novelty: as in `KernelRidge`.
+    """
+
+    alpha: float | Schedule = 1.0
+    kernel: Kernel = "rbf"
+    lengthscale: float = 1.0
+    ridge: float = 1.0
+    budget: int = eqx.field(default=100, static=True, converter=as_budget)
+    novelty: float = 0.01
+
+    @property
+    def inner(self) -> Composed:
+        learner = KernelRidge(self.kernel, self.lengthscale, self.ridge, self.budget, self.novelty)
+        return Composed(learner, Optimism(self.alpha))

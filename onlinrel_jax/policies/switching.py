@@ -1,0 +1,137 @@
+"""Policies that change their mind only a few times."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import where
+from onlinrel_jax.core.checks import check_kind, check_number
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.policy import (
+    Bounds,
+    Choice,
+    Feedback,
+    IndexPolicy,
+    Offer,
+    Policy,
+    Problem,
+    Trace,
+)
+from onlinrel_jax.core.state import freeze, thaw
+from onlinrel_jax.policies.learners.least_squares import LeastSquares
+from onlinrel_jax.policies.linucb import OFUL
+from onlinrel_jax.policies.recipe import Recipe
+
+
+class Batch(NamedTuple):
+    state: Any  # The policy's, when the batch began.
+    round: Int[Array, ""]
+    number: Int[Array, ""]
+    growth: Float[Array, ""]  # Of ln det V, since then.
+
+
+class SwitchingState(NamedTuple):
+    latest: Any
+    batch: Batch
+    gauge: LeastSquares  # For det V.
+    ridge: Float[Array, ""]
+    key: PRNGKeyArray
+
+
+class RarelySwitching(Policy):
+    """Plays a policy in batches, each with the state, the round and the random key of its start.
+
+    A batch ends once det V exceeds `growth` times its value at that start, so there are
+    O(d ln T) of them. The trace "batches" counts them. V has the policy's `ridge`, or else 1.
+
+    Args:
+        policy: an `IndexPolicy` that plays its highest score, such as LinUCB or LinTS.
+        growth: above 1.
+    """
+
+    policy: IndexPolicy
+    growth: float = 2.0
+
+    def __check_init__(self) -> None:
+        check_kind("policy", self.policy, IndexPolicy)
+        check_number("growth", self.growth, above=1)
+        if type(self.policy).select is not IndexPolicy.select:
+            raise SettingError(f"policy must play its highest score, and {self.policy!r} may not")
+
+    def init(self, problem: Problem, key: PRNGKeyArray) -> SwitchingState:
+        (policy_key, own_key), ridge = random.split(key), getattr(self.policy, "ridge", 1.0)
+        state = self.policy.init(problem, policy_key)
+        batch = Batch(state, jnp.int32(1), jnp.int32(1), jnp.zeros(()))
+        gauge = LeastSquares.from_ridge(problem.dim, ridge)
+        return SwitchingState(state, batch, gauge, jnp.asarray(ridge, float), own_key)
+
+    def select(self, state: SwitchingState, offer: Offer, key: PRNGKeyArray) -> Choice:
+        batch, then = state.batch, dataclasses.replace(offer, round=state.batch.round)
+        return self.policy.select(batch.state, then, random.fold_in(state.key, batch.number))
+
+    def bounds(self, state: SwitchingState, offer: Offer) -> Bounds:
+        then = dataclasses.replace(offer, round=state.batch.round)
+        return self.policy.bounds(state.batch.state, then)
+
+    def has_bounds(self) -> bool:
+        return self.policy.has_bounds()
+
+    def update(self, state: SwitchingState, feedback: Feedback) -> SwitchingState:
+        latest = self.policy.update(state.latest, feedback)
+        gauge = state.gauge.absorb(feedback.features, jnp.zeros(()))
+        batch = state.batch._replace(growth=state.batch.growth + jnp.log1p(gauge.leverage))
+        new = Batch(latest, feedback.round + 1, batch.number + 1, jnp.zeros(()))
+        # Whole numbers of plays can multiply det V by exactly `growth`, which does not exceed it.
+        is_over = batch.growth > jnp.log(self.growth) + 1e-6
+        batch = thaw(where(is_over, *freeze((new, batch))))
+        return state._replace(latest=latest, batch=batch, gauge=gauge)
+
+    def wrap_learner(self, wrapper: Any) -> Any:
+        """Each arm then has batches of its own."""
+        if self.policy.wrap_learner(wrapper) is self.policy:
+            return self
+        return wrapper(self)
+
+    def problem_needs(self) -> set[Need]:
+        return self.policy.problem_needs()
+
+    def adopt(self, saved: SwitchingState, fresh: SwitchingState) -> SwitchingState:
+        batch = saved.batch._replace(state=self.policy.adopt(saved.batch.state, fresh.latest))
+        return fresh._replace(
+            latest=self.policy.adopt(saved.latest, fresh.latest),
+            batch=batch,
+            gauge=saved.gauge.with_ridge(fresh.ridge, saved.ridge),
+        )
+
+    def faults(self, state: SwitchingState) -> dict[str, Bool[Array, ""]]:
+        return self.policy.faults(state.latest)
+
+    def traces(self) -> dict[str, Trace]:
+        return {"batches": lambda state, offer, choice: state.batch.number}
+
+
+class RarelySwitchingOFUL(Recipe):
+    """Rarely switching OFUL (Abbasi-Yadkori, Pál and Szepesvári, 2011, section 5.1).
+
+    It is OFUL with an ellipsoid that is renewed only when det V has grown by the factor `growth`.
+    On fixed arms it plays one arm between renewals. The trace "batches" counts them.
+
+    Args:
+        delta, ridge, noise_scale, theta_bound: as in OFUL.
+        growth: the paper's 1 + C.
+    """
+
+    delta: float = 0.1
+    ridge: float = 1.0
+    noise_scale: float = 1.0
+    theta_bound: float | str = 1.0
+    growth: float = 2.0
+
+    @property
+    def inner(self) -> RarelySwitching:
+        oful = OFUL(self.delta, self.ridge, self.noise_scale, self.theta_bound)
+        return RarelySwitching(oful, self.growth)
