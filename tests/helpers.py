@@ -13,6 +13,7 @@ import onlinrel_jax as ol
 from onlinrel_jax.backend.devices import find_workers
 from onlinrel_jax.engine import keys
 from onlinrel_jax.engine.packing import pack, precision
+from onlinrel_jax.policies.catalog import POLICIES
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulation import Simulation
 
@@ -21,6 +22,20 @@ ROOT = Path(__file__).parent.parent
 
 def simulate(*arguments, **settings):
     return ol.simulate(*arguments, progress=False, **settings)
+
+
+_SMALL = {
+    "IDS": {"samples": 40},
+    "KernelUCB": {"budget": 20, "lengthscale": 2},
+    "NeuralLinear": {"scale": 0.3, "width": 8, "train_every": 20, "steps": 5, "batch_size": 4},
+}
+
+
+def every_policy(environment=None):
+    """By name, those that can play it. The costly ones are made small."""
+    unmet = environment.unmet_needs() if environment else set()
+    policies = {name: kind(**_SMALL.get(name, {})) for name, kind in POLICIES.items()}
+    return {name: x for name, x in policies.items() if not x.problem_needs() & unmet}
 
 
 def drawn_rounds(environment, instance, seed, horizon):

@@ -32,6 +32,7 @@ PROBLEMS = {
     "cosine": (ol.CosineBandit(), "KernelUCB NeuralLinear"),
 }
 PROBLEM_OF = {name: kind for kind, (_, names) in PROBLEMS.items() for name in names.split()}
+STOPPING = "LinGapE", "RoundRobin"
 COSTLY = {"IDS": 200, "KernelUCB": 500, "NeuralLinear": 1000}  # Their horizons.
 
 
@@ -56,7 +57,9 @@ def script(name: str, horizon: int, runs: int) -> np.ndarray:
         else:
             reward = means[played] + NOISE_SD * generator.standard_normal(runs, np.float32)
         policy.update(features[played], played[1], reward)
-        regret += best - means[played]
+        regret += (
+            (best - means[played]) * policy.playing if name in STOPPING else best - means[played]
+        )
     return regret
 
 

@@ -48,7 +48,10 @@ def compiled_text(policies: list[ol.Policy]) -> tuple[str, int]:
     """The optimised program that `simulate` would run, and the length of its blocks."""
     card = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1")
     place = jax.sharding.SingleDeviceSharding(card.devices[0])
-    request = Request.checked(policies, ol.LinearBandit(), HORIZON)
+    needs = policies[0].problem_needs()  # Figure 2's problem is changed only as far as they ask.
+    clicks = {"noise": "bernoulli", "link": "logistic"} if ol.Need.UNIT_REWARDS in needs else {}
+    environment = ol.LinearBandit(fixed_arms=ol.Need.FIXED_ARMS in needs, **clicks)
+    request = Request.checked(policies, environment, HORIZON)
     setup, block = Simulation(request, jax.devices()).setup, block_length(request.rounds())
     with precision("float32"):
         program = program_for(setup, HORIZON, TILE, "gpu", block)

@@ -31,7 +31,7 @@ class Script:
         self.each, self.random = np.arange(runs), np.random.default_rng(1)
         self.counts, self.sums = np.zeros((2, runs, arms), F)
         self.inverse, self.theta = identities(runs, dim), np.zeros((runs, dim), F)
-        self.log_det = np.zeros(runs, F)
+        self.log_det, self.playing = np.zeros(runs, F), np.ones(runs, bool)
         self.start()
 
     def start(self):

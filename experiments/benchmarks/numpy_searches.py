@@ -7,8 +7,6 @@ from numpy_baselines import F, Script, squares, times
 
 
 class LinGapE(Script):
-    """It is timed on a problem where no run stops."""
-
     def leads(self, features, inverse):
         estimates = times(features, self.theta)
         leader = self.each, estimates.argmax(1)
@@ -18,7 +16,7 @@ class LinGapE(Script):
         leads += alpha * np.sqrt(squares(differences, inverse))
         leads[leader] = -np.inf
         rival = self.each, leads.argmax(1)
-        self.stops = leads[rival] <= 0
+        self.playing &= leads[rival] > 0
         return differences[rival]
 
     def select(self, features, t):

@@ -7,6 +7,7 @@ import argparse
 
 import jax
 import pandas as pd
+from baselines import PROBLEM_OF
 
 import onlinrel_jax as ol
 from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
@@ -14,7 +15,11 @@ from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="policies to time beside LinUCB; default: all")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        help="policies to time beside LinUCB; default: all that baselines.py does not",
+    )
     for name, default in {"dim": 5, "arms": 10, "horizon": 5000, "runs": 1024}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--repeats", type=int, default=5)
@@ -28,7 +33,7 @@ def main() -> None:
 
     rows = []
     for kind in BUILT_IN.values():
-        if given.names and kind.__name__ not in given.names:
+        if kind.__name__ not in (given.names or BUILT_IN.keys() - PROBLEM_OF):
             continue
         environment = clicks if kind is ol.Logistic else gaussian
         jax.clear_caches()

@@ -92,7 +92,7 @@ class Eliminating(Policy):
         ended, tally, horizon = state
         z, used, _ = Span.of(offer.features, ended.active)
         is_first = ended.number == 0
-        gram = z.T * tally.counts @ z + jnp.diag(~used | is_first)
+        gram = z.T * tally.counts @ z + jnp.eye(len(used)) * (~used | is_first)
         estimates = z @ LeastSquares.from_gram(gram, tally.sums @ z).theta
         estimates = jnp.where(ended.active, estimates, -jnp.inf)
         active = is_first | self.survivors(ended, estimates)

@@ -2,14 +2,12 @@
 
 import equinox as eqx
 
-from onlinrel_jax.core.rule import Composed
 from onlinrel_jax.policies.learners.hybrid import HybridRidge
-from onlinrel_jax.policies.recipe import Recipe
-from onlinrel_jax.policies.rules.indices import Optimism
-from onlinrel_jax.policies.settings import Schedule, count_or_none
+from onlinrel_jax.policies.recipe import OptimisticRecipe
+from onlinrel_jax.policies.settings import count_or_none
 
 
-class HybridLinUCB(Recipe):
+class HybridLinUCB(OptimisticRecipe):
     """LinUCB with hybrid linear models (Li, Chu, Langford and Schapire, 2010, Algorithm 2).
 
     Arm a has the mean β·z + θₐ·x, where all arms share β. In their use, x describes the user, and z
@@ -23,10 +21,9 @@ class HybridLinUCB(Recipe):
         ridge: the penalty of the regression.
     """
 
-    alpha: float | Schedule = 1.0
     shared: int | None = eqx.field(default=None, static=True, converter=count_or_none("shared"))
     ridge: float = 1.0
 
     @property
-    def inner(self) -> Composed:
-        return Composed(HybridRidge(self.shared, self.ridge), Optimism(self.alpha))
+    def inner(self) -> HybridRidge:
+        return HybridRidge(self.shared, self.ridge)

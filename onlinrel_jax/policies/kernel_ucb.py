@@ -2,14 +2,11 @@
 
 import equinox as eqx
 
-from onlinrel_jax.core.rule import Composed
 from onlinrel_jax.policies.learners.kernel import Kernel, KernelRidge, as_budget
-from onlinrel_jax.policies.recipe import Recipe
-from onlinrel_jax.policies.rules.indices import Optimism
-from onlinrel_jax.policies.settings import Schedule
+from onlinrel_jax.policies.recipe import OptimisticRecipe
 
 
-class KernelUCB(Recipe):
+class KernelUCB(OptimisticRecipe):
     """KernelUCB (Valko, Korda, Munos, Flaounas and Cristianini, 2013), on a budget of points.
 
     With the played arms' kernel matrix G and rewards r, and k = k(·, z), it plays the highest
@@ -23,7 +20,6 @@ class KernelUCB(Recipe):
         kernel, lengthscale, ridge, budget, novelty: as in `KernelRidge`.
     """
 
-    alpha: float | Schedule = 1.0
     kernel: Kernel = "rbf"
     lengthscale: float = 1.0
     ridge: float = 1.0
@@ -31,6 +27,5 @@ class KernelUCB(Recipe):
     novelty: float = 0.01
 
     @property
-    def inner(self) -> Composed:
-        learner = KernelRidge(self.kernel, self.lengthscale, self.ridge, self.budget, self.novelty)
-        return Composed(learner, Optimism(self.alpha))
+    def inner(self) -> KernelRidge:
+        return KernelRidge(self.kernel, self.lengthscale, self.ridge, self.budget, self.novelty)

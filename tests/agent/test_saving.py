@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import onlinrel_jax as ol
-from onlinrel_jax.policies.catalog import POLICIES
-from tests.helpers import Always, result_of
+from tests.helpers import Always, every_policy, result_of
 
 FEATURES = np.random.default_rng(2).uniform(size=(9, 3, 2))
 
@@ -45,13 +44,18 @@ def assert_go_on_alike(*agents):
     np.testing.assert_equal(*futures)
 
 
+CLICKS = ol.LinearBandit(noise="bernoulli", link="logistic")
 COMPOSED = ol.UntilCertain(ol.Composed(ol.PerArm(ol.Ridge(2)), ol.InverseGap(3)))
 WARM = ol.WarmStart(ol.SlidingWindowLinUCB(4), features=np.ones((200, 2)), rewards=np.ones(200))
 
 
 @pytest.mark.parametrize(
     "policy",
-    [COMPOSED, WARM, *(pytest.param(x(), marks=pytest.mark.slow) for x in POLICIES.values())],
+    [
+        COMPOSED,
+        WARM,
+        *(pytest.param(x, marks=pytest.mark.slow) for x in every_policy(CLICKS).values()),
+    ],
     ids=lambda policy: type(policy).__name__,
 )
 def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(policy, tmp_path):

@@ -36,8 +36,9 @@ def test_scores_agree_for_as_long_as_the_histories_do(dim, dtype, tolerance):
 
 
 @pytest.mark.parametrize("kind", BUILT_IN.values())
+@pytest.mark.filterwarnings("ignore::onlinrel_jax.PolicyWarning")
 def test_regret_agrees(kind):
-    clicks = ol.LinearBandit(noise="bernoulli", link="logistic", theta_scale=2)
+    clicks = ol.LinearBandit(fixed_arms=True, noise="bernoulli", link="logistic", theta_scale=2)
     cpu, gpu = on_both(kind(), clicks, 300, instances=512, record=1)
     assert_within_errors((gpu["regret"] - cpu["regret"]).values.ravel(), 0, expected_se=1e-3)
 

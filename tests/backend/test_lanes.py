@@ -194,7 +194,10 @@ def test_an_update_by_a_function_is_not_taken_for_a_plain_one():
     np.testing.assert_array_equal(on_transposes(batched, jnp.zeros((3, 2))).T, [[1, 1, 0]] * 2)
 
 
-@pytest.mark.parametrize("kind", BUILT_IN.values())
+# These two multiply large matrices, which keep XLA's own layout and routines.
+@pytest.mark.parametrize(
+    "kind", [x for x in BUILT_IN.values() if x not in (ol.KernelUCB, ol.NeuralLinear)]
+)
 def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
     slow = set()
     between = lanes._between_transposes
@@ -204,9 +207,13 @@ def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
         return between(equation, *operands)
 
     monkeypatch.setattr(lanes, "_between_transposes", spy)
+    fixed = ol.Need.FIXED_ARMS in kind().problem_needs()
+    environment = ol.LinearBandit(fixed_arms=fixed, noise="bernoulli", link="logistic")
     with precision("float32"):
-        setup = setup_of(kind(), ol.LinearBandit())
+        setup = setup_of(kind(), environment)
         advance = partial(advance_tile, setup)
         jax.eval_shape(advance, shapes_of_tile(setup, 100, 4), np.int32(0), np.ones(3, np.int32))
     assert "iota" in slow  # It has no operands to transpose, and shows that the spy was called.
-    assert slow <= {"iota", "reshape", "random_wrap", "random_unwrap", "gather", "eigh"}
+    seldom = {ol.ODLinBAI: {"sort"}, ol.BayesUCB: {"scan"}}  # Once a phase, and once a tile.
+    always = {"iota", "reshape", "random_wrap", "random_unwrap", "gather", "eigh"}
+    assert slow <= always | seldom.get(kind, set())

@@ -8,9 +8,8 @@ import pytest
 import onlinrel_jax as ol
 from onlinrel_jax.backend.program import advance_tile
 from onlinrel_jax.engine.packing import precision
-from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from onlinrel_jax.runtime.plan import shapes_of_tile
-from tests.helpers import setup_of
+from tests.helpers import every_policy, setup_of
 
 
 def exported(policies, environment, platform, block=0):
@@ -24,7 +23,8 @@ def exported(policies, environment, platform, block=0):
 
 
 def test_every_policy_lowers_for_cuda_with_no_call_to_the_host():
-    module = exported([kind() for kind in BUILT_IN.values()], ol.LinearBandit(), "cuda", 8)
+    clicks = ol.LinearBandit(fixed_arms=True, noise="bernoulli", link="logistic")
+    module = exported(every_policy(), clicks, "cuda", 8)
     (called,) = set(re.findall(r"custom_call @(\w+)", module))
     assert "solver_syev" in called
     assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv)", module)

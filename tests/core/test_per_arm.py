@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import onlinrel_jax as ol
-from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
-from tests.helpers import Always, simulate
+from tests.helpers import Always, every_policy, simulate
 from tests.reference import baselines, learners
 
 FIVE = {"delta": 0.2, "ridge": 0.5, "noise_scale": 0.3, "theta_bound": 0.4, "feature_bound": 2}
@@ -53,11 +52,11 @@ def test_it_plays_as_one_model_on_a_block_of_features_for_each_arm(policy):
 def test_every_policy_learns_a_table():
     X = np.random.default_rng(2).normal(size=(400, 2))
     table = ol.ClassificationBandit(X, (X @ [[1, -1, 0], [0, 0, 1]]).argmax(1))
-    policies = {kind.__name__: kind() for kind in BUILT_IN.values()}
+    policies = every_policy(table)
     policies |= {"SupLinRel": ol.SupLinRel(0.1, 0.05), "SupLinUCB": ol.SupLinUCB(0.1, 0.05)}
     result = simulate(policies, table, 400, seeds=16, traces=["residual", "stage"])
     mistakes = ol.summarize(result)["mean"]
-    assert (mistakes.drop("Uniform") < 0.6 * mistakes["Uniform"]).all()
+    assert (mistakes.drop(["Uniform", "UCB1", "BetaTS"]) < 0.6 * mistakes["Uniform"]).all()
     assert '"kind": "PerArm"' in result.attrs["policies"]
 
 

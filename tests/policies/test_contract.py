@@ -7,8 +7,7 @@ import optax
 import pytest
 
 import onlinrel_jax as ol
-from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
-from tests.helpers import assert_within_errors, simulate
+from tests.helpers import assert_within_errors, every_policy, simulate
 
 
 class GradientGreedy(ol.IndexPolicy):
@@ -24,7 +23,11 @@ class GradientGreedy(ol.IndexPolicy):
         return theta + self.rate * (feedback.reward - feedback.features @ theta) * feedback.features
 
 
-POLICIES = {kind.__name__: kind() for kind in BUILT_IN.values()} | {
+CHANGING_CLICKS = ol.LinearBandit(noise="bernoulli", link="logistic")
+BUILT_IN = every_policy(CHANGING_CLICKS)  # Those that need fixed arms are in test_choices.py.
+FEATURELESS = "UCB1", "BetaTS"
+WITH_HISTORY = "LinPHE", "UCBGLM", "GLMTS", "NeuralLinear"
+POLICIES = BUILT_IN | {
     "residual": ol.OnLinRel(residual=True),
     "SupLinRel": ol.SupLinRel(width_scale=0.05),
     "SupLinRel by ucb": ol.SupLinRel(width_scale=0.05, explore="ucb"),
@@ -62,13 +65,15 @@ def test_plays_only_available_arms(label, data, result):
     assert data.available[np.arange(HORIZON), result["arm"].sel(policy=label)].all()
 
 
-@each_policy
+@pytest.mark.parametrize("label", [x for x in POLICIES if x != "OLSBandit"])  # It takes turns.
 def test_ties_break_at_random(label, result):
     first = result["arm"].sel(policy=label, round=1).values
     assert_within_errors(first[:, None] == [0, 2, 3, 6], 1 / 4)
 
 
-@pytest.mark.parametrize("label", [label for label in POLICIES if label != "Uniform"])
+@pytest.mark.parametrize(
+    "label", [label for label in POLICIES if label not in ("Uniform", *FEATURELESS)]
+)
 def test_learns(label, result):
     final = result["regret"].sel(round=HORIZON).mean("seed")
     assert final.sel(policy=label) < 0.7 * final.sel(policy="Uniform")
@@ -83,7 +88,7 @@ def test_agent_chooses_as_the_engine_does(label, data, result):
         agent.update(data.rewards[round, arm])
 
 
-@each_policy
+@pytest.mark.parametrize("label", [label for label in POLICIES if label not in WITH_HISTORY])
 def test_keeps_no_history(label):
     def size(horizon):
         problem = ol.Problem(DIM, ARMS, horizon)
@@ -109,7 +114,7 @@ def test_every_policy_learns_with_all_options_of_the_environment_at_once():
         delay=3,
         batch=2,
     )
-    kinds = {kind.__name__: POLICIES[kind.__name__] for kind in BUILT_IN.values()}
+    kinds = {name: POLICIES[name] for name in BUILT_IN if name not in FEATURELESS}
     result = simulate(kinds, environment, 300, instances=32)
     assert (result["regret"].diff("round") >= -1e-5).all()
     assert (ol.compare(result, baseline="Uniform")["high"] < 0).all()
@@ -145,6 +150,13 @@ def test_uniform_is_uniform_over_the_available_arms(data, result):
         (lambda: ol.Logistic(optimizer=optax.adam(0.1)), "already built"),
         (lambda: ol.DiscountedLinUCB(1), "discount"),
         (lambda: ol.SlidingWindowLinUCB(2.5), "window"),
+        (lambda: ol.IDS(noise_scale=-1), "noise_scale"),
+        (lambda: ol.RandUCB(points=1), "points"),
+        (lambda: ol.KernelUCB(kernel="rfb"), "did you mean 'rbf'"),
+        (lambda: ol.KernelUCB(budget=10**5), "budget"),
+        (lambda: ol.RarelySwitchingOFUL(growth=1), "growth"),
+        (lambda: ol.RarelySwitching(ol.SquareCB()), "highest score"),
+        (lambda: ol.LinGapE(threshold="unoin"), "did you mean 'union'"),
         (lambda: GradientGreedy(np.nan), "rate"),
     ],
 )

@@ -3,14 +3,15 @@ import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from onlinrel_jax.policies.catalog import POLICIES
-from tests.helpers import drawn_rounds, simulate
+from tests.helpers import drawn_rounds, every_policy, simulate
 
 ARMS = ol.LinearBandit(2, 3)
 PAIR = {"a/b": ol.LinUCB(), "LinTS": ol.LinTS()}
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(400, 2)), RANDOM.integers(2, size=400)
-CLICKS = ol.LinearBandit(2, 3, noise="bernoulli", link="logistic", delay=3, batch=2)
+CLICKS = ol.LinearBandit(
+    2, 3, fixed_arms=True, noise="bernoulli", link="logistic", delay=3, batch=2
+)
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ CLICKS = ol.LinearBandit(2, 3, noise="bernoulli", link="logistic", delay=3, batc
         (PAIR, ol.LinearBandit(2, 3, delay=4, batch=3)),
         (PAIR, ol.Tiring(ARMS)),
         (PAIR, ol.LoggedBandit(Y, X[:, 0], features=X, uniform=True)),
-        pytest.param([x() for x in POLICIES.values()], CLICKS, marks=pytest.mark.slow),
+        pytest.param(every_policy(), CLICKS, marks=pytest.mark.slow),
     ],
     ids=["delay", "reactive", "log", "every policy"],
 )

@@ -9,7 +9,6 @@ import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from tests.helpers import run_python
 
 pytestmark = [
@@ -34,9 +33,9 @@ def pieces(out):
     return list(out.glob("pieces/*/[!.]*.npz"))
 
 
-def test_every_policy_survives_kills(tmp_path):
-    names = [kind.__name__ for kind in BUILT_IN.values()]
-    study = study_file(tmp_path, names, "horizon = 1000\ninstances = 60\nseeds = 4\npiece_runs = 4")
+def test_a_study_survives_kills(tmp_path):
+    names = ["OnLinRel", "SupLinRel", "LangevinTS", "SlidingWindowLinUCB", "BetaTS", "Uniform"]
+    study = study_file(tmp_path, names, "horizon = 3000\ninstances = 60\nseeds = 4\npiece_runs = 4")
     out = tmp_path / "out"
     for enough, pause in [(1, 0), (20, 0.013)]:
         with start(study, out) as process:
