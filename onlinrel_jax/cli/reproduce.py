@@ -60,7 +60,7 @@ def _run_all(given: argparse.Namespace, out: Path | None) -> None:
     table = pd.concat(tables, names=["name", None]).reset_index("name")
     names = (table["name"] + " " + table["case"]).str.strip()
     print(_printed(table.assign(name=names).drop(columns=["case", "z", "runs"])), end="\n\n")
-    verdicts = table["agrees"][table["agrees"] != "-"]
+    verdicts = table["agrees"][table["agrees"] != "unknown"]
     print(f"{(verdicts == 'yes').sum()} of {len(verdicts)} published values agree.")
     print(textwrap.fill(RULE, 100))
     if out:

@@ -62,7 +62,7 @@ def test_all_gives_one_table(tmp_path, capsys, monkeypatch):
         (Value(104.5, 1), "no"),
         (Value(105), "yes"),
         (Value(106), "no"),
-        (Value(), "-"),
+        (Value(), "unknown"),
     ],
 )
 def test_the_verdict_on_100_with_an_error_of_1(published, verdict):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.nn import sigmoid
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from onlinrel_jax.core.batching import iterate
+from onlinrel_jax.core.batching import computed_once, iterate
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Bounds, Feedback, Learner, Offer, Problem
@@ -91,7 +91,8 @@ class LogisticFit(LogisticLearner):
         return FitState(tally, *self._settled(tally, newton), r)
 
     def adopt(self, saved: FitState, fresh: FitState) -> FitState:
-        newton, unsettled = self._settled(saved.tally, self._at(saved.tally, saved.newton.point))
+        point, _, root = saved.newton
+        newton, unsettled = self._settled(saved.tally, self._at(saved.tally, point, root))
         return saved._replace(newton=newton, unsettled=unsettled)
 
     def faults(self, state: FitState) -> dict[str, Bool[Array, ""]]:
@@ -110,18 +111,19 @@ class LogisticFit(LogisticLearner):
         def step(so_far: tuple[Array, Newton, Array]) -> tuple[Array, Newton, Array]:
             steps, newton, reach = so_far
             point = newton.point + jnp.log1p(reach) / reach * newton.step
-            return with_reach(steps + 1, self._at(tally, point))
+            return with_reach(steps + 1, self._at(tally, point, newton.root))
 
         start = with_reach(jnp.int32(0), newton)
         _, newton, reach = iterate(lambda x: (x[2] > _SETTLED) & (x[0] < _MOST_STEPS), step, start)
         return newton, ~(reach <= _SETTLED)
 
-    def _at(self, tally: Tally, point: Float[Array, " dim"]) -> Newton:
+    def _at(self, tally: Tally, point: Float[Array, " dim"], old_root: Array) -> Newton:
+        """H is formed on the axes of an earlier root. There it is near I, and loses no digits."""
         features, logits = tally.features, tally.features @ point
         gradient = _errors(logits, tally.sums, tally.counts) @ features - self.ridge * point
-        weighted = features.T * (tally.counts * _slope(logits))
-        hessian = self.ridge * jnp.eye(len(point)) + weighted @ features
-        return Newton(point, gradient, LeastSquares.from_gram(hessian, gradient).root)
+        rows = computed_once(features @ old_root * jnp.sqrt(tally.counts * _slope(logits))[:, None])
+        hessian = self.ridge * old_root.T @ old_root + rows.T @ rows
+        return Newton(point, gradient, old_root @ LeastSquares.from_gram(hessian, gradient).root)
 
 
 class LaplaceState(NamedTuple):
