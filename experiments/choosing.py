@@ -1,4 +1,4 @@
-"""Every policy, untuned, on five kinds of problem: the table of docs/choosing.md.
+"""Sixteen policies, untuned, on five kinds of problem: the table of docs/choosing.md.
 
 python experiments/choosing.py
 """
@@ -6,8 +6,9 @@ python experiments/choosing.py
 import pandas as pd
 
 import onlinrel_jax as ol
-from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 
+NAMES = """OnLinRel LinRel SupLinRel LinUCB SupLinUCB OFUL GPUCB LinTS LangevinTS Greedy
+    EpsilonGreedy SquareCB DiscountedLinUCB SlidingWindowLinUCB Logistic Uniform"""
 PROBLEMS = {
     "Fresh arms": ol.LinearBandit(),
     "Fixed arms": ol.LinearBandit(fixed_arms=True),
@@ -18,7 +19,9 @@ PROBLEMS = {
 
 
 def final_regret(environment: ol.LinearBandit) -> pd.Series:
-    kinds = [x for x in BUILT_IN.values() if x is not ol.Logistic or environment.link != "linear"]
+    kinds = [
+        getattr(ol, x) for x in NAMES.split() if x != "Logistic" or environment.link != "linear"
+    ]
     table = ol.summarize(ol.simulate([kind() for kind in kinds], environment, 5000, instances=256))
     digits = (table["se"] < 1).astype(int)
     cells = zip(table["mean"], table["se"], digits, strict=True)

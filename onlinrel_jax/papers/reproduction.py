@@ -69,4 +69,6 @@ def _agrees(table: pd.DataFrame) -> pd.Series:
     distance, error = (table["measured"] - table["published"]).abs(), table["published_se"]
     near = distance <= _MOST_ERRORS * np.hypot(table["se"], error.fillna(0))
     near |= error.isna() & (distance <= _MOST_SHARE * table["published"])
-    return near.map({True: "yes", False: "no"}).mask(distance.isna() | table["se"].isna(), "unknown")
+    return near.map({True: "yes", False: "no"}).mask(
+        distance.isna() | table["se"].isna(), "unknown"
+    )
