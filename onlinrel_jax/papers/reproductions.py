@@ -189,7 +189,7 @@ def logistic() -> Reproduction:
     }
     return Reproduction(
         "Vaswani, Mehrabian, Durand and Kveton (2020), Old Dog Learns New Tricks, logistic case",
-        [Case(arms, horizon, 256, entries)],
+        [Case(arms, horizon, 1024, entries)],
         "The settings are from the authors' code, and the values are read off its saved plot. "
         "That gives no errors, and they may be large: a run's regret has an sd of 80 or 160.",
     )

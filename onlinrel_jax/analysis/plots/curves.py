@@ -80,5 +80,6 @@ def draw_bands(ax: "Axes", bands: xr.Dataset, only: list[str] | None = None) -> 
         lines += ax.plot(rounds, own["mean"], label=label, markevery=marks, lw=1.1, **look)
     ax.set(xlabel="Round", ylabel=metric_name(bands.attrs["metric"]))
     ax.set_xlim(left=0)
+    ax.locator_params("x", nbins=5)  # More would collide, at five digits each.
     ax.spines[["top", "right"]].set_visible(False)
     return lines
