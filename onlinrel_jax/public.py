@@ -6,6 +6,7 @@ from onlinrel_jax.analysis.files import load, save
 from onlinrel_jax.analysis.plots.curves import plot_regret
 from onlinrel_jax.analysis.plots.intervals import plot_intervals
 from onlinrel_jax.analysis.plots.sweeps import plot_differences, plot_heatmap, plot_sweep
+from onlinrel_jax.analysis.plots.values import plot_values
 from onlinrel_jax.analysis.report import report
 from onlinrel_jax.analysis.statistics.bands import band
 from onlinrel_jax.analysis.statistics.tables import compare, summarize
@@ -46,6 +47,7 @@ from onlinrel_jax.environments.standard import (
     SparseBandit,
 )
 from onlinrel_jax.offline.export import export_log
+from onlinrel_jax.offline.values import compare_values, estimate_value
 from onlinrel_jax.papers.bound import plot_bound, regret_bound
 from onlinrel_jax.papers.coefficients import coefficients, plot_coefficients
 from onlinrel_jax.papers.condition import estimate_c
@@ -135,7 +137,9 @@ __all__ = [
     "cache_compilations",
     "coefficients",
     "compare",
+    "compare_values",
     "estimate_c",
+    "estimate_value",
     "export_log",
     "figure2_policies",
     "grid",
@@ -150,6 +154,7 @@ __all__ = [
     "plot_intervals",
     "plot_regret",
     "plot_sweep",
+    "plot_values",
     "random",
     "regret_bound",
     "report",

@@ -7,6 +7,8 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
+from onlinrel_jax.backend import compiling
+
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
@@ -32,8 +34,10 @@ def pytest_configure(config):
 
 
 @pytest.fixture
-def compilations():
+def compilations(monkeypatch):
     """A list that gains an entry whenever a program is compiled, or loaded from the cache."""
+    # Now and then all programs are forgotten, at a moment that the earlier tests would decide.
+    monkeypatch.setattr(compiling, "_TRACES_AN_ERA", 10**9)
     _compilations.clear()
     return _compilations
 

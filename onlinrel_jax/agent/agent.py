@@ -10,11 +10,12 @@ import jax
 import numpy as np
 
 from onlinrel_jax.agent import files, steps
+from onlinrel_jax.agent.chances import chances
 from onlinrel_jax.agent.memory import Decision, Open
 from onlinrel_jax.agent.stepper import Stepper
 from onlinrel_jax.agent.symptoms import rounds_alike
 from onlinrel_jax.analysis.files import PathLike
-from onlinrel_jax.core.checks import as_array, as_count
+from onlinrel_jax.core.checks import as_array, as_count, as_mask
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.history import History
@@ -128,13 +129,29 @@ class Agent(Stepper):
         state = self._memory.state
         arms, declared, faults = self._steps(steps.sample_choices, state, offer, samples=samples)
         self._raise_faults(faults)
-        shares = np.bincount(arms, minlength=count) / samples
-        if declared is None:
-            return shares
-        exact = np.asarray(declared, float).mean(0)[:count]
-        # A subclass may have changed the arm, and left its parent's probabilities beside it.
-        spread = 6 * np.sqrt(np.abs(exact * (1 - exact)) / samples) + 6 / samples
-        return exact if (np.abs(shares - exact) <= spread).all() else shares
+        return chances(arms[None], None if declared is None else declared[None], count)[0]
+
+    def probabilities_many(
+        self, features: Any, available: Any = None, *, samples: int = 100, seed: int = 0
+    ) -> np.ndarray:
+        """`probabilities` for many offers at once, as an array [offers, arms].
+
+        `features` are [offers, arms, dim], or [offers, 1, dim] if all arms show the same.
+        `available` is a mask [offers, arms]. Another `seed` gives other samples.
+        """
+        size = 1 if np.shape(features)[1:2] == (1,) else self.arms
+        features = as_array("features", features, offers=None, arms=size, dim=self.dim)
+        count, samples = len(features), as_count("samples", samples)
+        mask = np.ones((count, self.arms), bool) if available is None else available
+        mask = as_mask("available", mask, offers=count, arms=self.arms)
+        # Filled up to a multiple of a power of two, so that few sizes are ever compiled.
+        rows = np.arange(count + -count % (1 << max(count.bit_length() - 3, 0))) % count
+        offers = Offer(features[rows].astype(self.dtype), mask[rows], np.int32(self.round))  # type: ignore[arg-type]
+        arguments = self._memory.state, offers, np.int32(as_count("seed", seed, least=0))
+        *drawn, faults = self._steps(steps.sample_rounds, *arguments, samples=samples)
+        self._raise_faults(faults)
+        arms, declared = jax.tree.map(lambda x: np.asarray(x)[:count], drawn)
+        return chances(arms, declared, self.arms)
 
     def recommend(self, features: Any, available: Any = None) -> int:
         """The arm that the policy names as the best: by default that of the highest estimate."""

@@ -19,7 +19,7 @@ from onlinrel_jax.engine.packing import Packed, pack, precision, signature
 from onlinrel_jax.vetting.fingerprint import Fingerprinter
 from onlinrel_jax.vetting.mistakes import Mistake
 
-_SAMPLES_AT_ONCE = 250
+_SAMPLES_AT_ONCE, _NUMBERS_AT_ONCE = 250, 2**17
 
 
 class Steps:
@@ -132,12 +132,40 @@ def stops(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Ar
 def sample_choices(
     packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer, *, samples: int
 ) -> tuple[Array, Array | None, dict]:
-    """The arms of many independent choices, the probabilities that each declares, and faults."""
+    """The arms of many independent choices, their mean declared probabilities, and faults."""
+    return _sampled(packed, state, offer, keys.metrics_key(run_key, offer.round), samples)
 
+
+def sample_rounds(
+    packed: Packed, run_key: PRNGKeyArray, state: Any, offers: Offer, seed: Array, *, samples: int
+) -> tuple[Array, Array | None, dict]:
+    """`sample_choices` for a stack of offers of one round, in which one arm may stand for all."""
+
+    def of_row(row: tuple[Array, Array, PRNGKeyArray]) -> tuple[Array, Array | None, dict]:
+        features, available, key = row
+        features = jnp.broadcast_to(features, (len(available), features.shape[1]))
+        return _sampled(packed, state, Offer(features, available, offers.round), key, samples)
+
+    (count, arms), dim = offers.available.shape, offers.features.shape[2]
+    row_keys = random.split(random.fold_in(keys.metrics_key(run_key, offers.round), seed), count)
+    at_once = max(1, _NUMBERS_AT_ONCE // (min(samples, _SAMPLES_AT_ONCE) * arms * dim))
+    rows = offers.features, offers.available, row_keys
+    chosen, declared, faults = _mapped(of_row, rows, count, at_once)
+    return chosen, declared, jax.tree.map(jnp.any, faults)
+
+
+def _sampled(
+    packed: Packed, state: Any, offer: Offer, key: PRNGKeyArray, samples: int
+) -> tuple[Array, Array | None, dict]:
     def one(key: PRNGKeyArray) -> tuple[Array, Array | None, dict]:
         choice, faults = choosing.select(packed, state, offer, key)
         return choice.arm, choice.probabilities, faults
 
-    own_keys = jax.random.split(keys.metrics_key(run_key, offer.round), samples)
-    arms, declared, faults = jax.lax.map(one, own_keys, batch_size=_SAMPLES_AT_ONCE)
-    return arms, declared, jax.tree.map(jnp.any, faults)
+    arms, declared, faults = _mapped(one, jax.random.split(key, samples), samples, _SAMPLES_AT_ONCE)
+    return arms, jax.tree.map(lambda x: x.mean(0), declared), jax.tree.map(jnp.any, faults)
+
+
+def _mapped(function: Callable[..., Any], stack: Any, count: int, most: int) -> Any:
+    """In batches that leave no remainder, which would be compiled too."""
+    size = next(size for size in range(min(most, count), 0, -1) if count % size == 0)
+    return jax.lax.map(function, stack, batch_size=size)

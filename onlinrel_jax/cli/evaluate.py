@@ -1,22 +1,36 @@
-"""Compare policies on a labelled table, with no study file."""
+"""Compare policies on a labelled table or on a log, with no study file."""
 
 import argparse
 import re
+from pathlib import Path
+from typing import Any
 
-from onlinrel_jax.analysis.files import prepare_folder, save_in
+from onlinrel_jax.agent.agent import Agent
+from onlinrel_jax.analysis.files import prepare_folder, save_figure, save_in
+from onlinrel_jax.analysis.plots.values import plot_values
 from onlinrel_jax.analysis.report import report
+from onlinrel_jax.analysis.table_files import FORMATS as TABLE_FORMATS
+from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
 from onlinrel_jax.cli.report import final_values
+from onlinrel_jax.core.checks import check_choice, check_number
+from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.data.formats.source import FORMATS
 from onlinrel_jax.environments.classification import ClassificationBandit
-from onlinrel_jax.policies.greedy import EpsilonGreedy, SquareCB
-from onlinrel_jax.policies.linucb import LinUCB
-from onlinrel_jax.policies.onlinrel import OnLinRel
-from onlinrel_jax.policies.thompson import LinTS
-from onlinrel_jax.policies.uniform import Uniform
+from onlinrel_jax.environments.logged import COMBINATIONS, LoggedBandit
+from onlinrel_jax.offline.judging import LOGGED
+from onlinrel_jax.offline.reward_models import MODELS
+from onlinrel_jax.offline.values import Evaluation
+from onlinrel_jax.policies.catalog import POLICIES
 from onlinrel_jax.runtime.simulate import simulate
 
 _LONGEST_DEFAULT_HORIZON = 5000
+_USUAL_POLICIES = ("LinUCB", "OnLinRel", "LinTS", "SquareCB", "EpsilonGreedy", "Uniform")
+# A reward of 0 or 1 has a standard deviation of at most a half.
+_SETTINGS = {"LinTS": {"scale": 0.5}, "EpsilonGreedy": {"epsilon": 0.05}}
+_OF_ESTIMATES = ("clip", "model", "folds", "samples", "reward_range")
+_SIGNS_OF_A_LOG = ("arm", "reward", "propensity", "uniform", "log")
 
 
 def column(text: str) -> str | int:
@@ -25,29 +39,60 @@ def column(text: str) -> str | int:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", metavar="FILE", help="delimited text, which may be gzipped; Parquet; or LIBSVM")
-    add("--out", metavar="DIR", help="also write the result, the tables and the figures here")
-    add("--horizon", type=number, help="the rounds (default: the rows, up to 5,000)")
-    add("--seeds", type=number, default=32, help="orders of the rows" + DEFAULT)
+    add(
+        "path", metavar="FILE", help="delimited text, Parquet, Excel, ARFF, LIBSVM or Vowpal Wabbit"
+    )
+    add("--out", metavar="DIR", help="also write the tables and the figures here")
+    add("--policies", nargs="+", default=_USUAL_POLICIES, metavar="NAME", help="see onlinrel list")
     add("--root-seed", type=number, default=0, help="changes every draw" + DEFAULT)
     add_engine_arguments(parser)
 
-    # These go to `from_file` under their own names, and only if they are given.
-    add = parser.add_argument_group("the table", argument_default=argparse.SUPPRESS).add_argument
+    def group(title: str) -> Any:
+        """Its flags are passed on under their own names, and only if they are given."""
+        return parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
+
+    columns = {"type": column, "nargs": "+", "metavar": "COLUMN"}
+    add = group("a labelled table")
     add("--label", type=column, help="a column's name; or its position, which implies no header")
-    for name, about in {
-        "features": "to use",
-        "drop": "not to use",
-        "categorical": "of codes",
-    }.items():
-        add(f"--{name}", type=column, nargs="+", metavar="COLUMN", help=f"columns {about}")
-    add("--missing", choices=("refuse", "mean"), help="what to do where a number is missing")
+    add("--label-separator", metavar="TEXT", help="what stands between the labels of one row")
+    add("--rewards", **columns, help="in place of a label, what each arm pays")
+    add("--drop", **columns, help="columns not to use")
     add("--resample", action="store_true", help="draw rows with replacement")
-    for step in ("one-hot", "standardize", "intercept", "normalize"):
+    add("--horizon", type=number, default=None, help="the rounds (default: the rows, up to 5,000)")
+    add("--seeds", type=number, default=32, help="orders of the rows" + DEFAULT)
+
+    add = group("a log")
+    for name, about in {
+        "arm": "the arm that was played",
+        "reward": "what it paid",
+        "propensity": "the probability with which it was chosen",
+        "available": "the arms on offer, as 0,2",
+    }.items():
+        add(f"--{name}", type=column, metavar="COLUMN", help=about)
+    add("--log", action="store_true", help="it is Vowpal Wabbit's log, which names its own columns")
+    add("--uniform", action="store_true", help="all arms on offer were equally likely")
+    add("--arms", nargs="+", metavar="LABEL", help="all arms, if some are never played")
+    add("--arm-features", **columns, help="a pattern such as arm{}_, or the columns arm by arm")
+    add("--combine", choices=COMBINATIONS, help="how to use features of both rounds and arms")
+    add("--agents", nargs="+", metavar="FILE", help="also judge these files of Agent.save")
+    add("--clip", type=float, help="the largest weight that a row may have")
+    add("--model", choices=MODELS, help="of the rewards (default: logistic for 0 and 1)")
+    add("--folds", type=number, help="the parts that the log is dealt into (default: 5)")
+    add("--samples", type=number, help="choices drawn in each row to find a probability")
+    add("--reward-range", type=float, nargs=2, metavar=("LEAST", "MOST"), help="of one reward")
+    add("--level", type=float, help="the level of the intervals (default: 0.95)")
+
+    add = group("the features")
+    add("--features", **columns, help="columns to use (default: all of a table's, none of a log's)")
+    add("--categorical", **columns, help="columns of codes")
+    add("--missing", choices=("refuse", "mean"), help="what to do where a number is missing")
+    for step in ("one_hot", "standardize", "intercept", "normalize"):
         add(
-            f"--no-{step}", dest=step.replace("-", "_"), action="store_false", help="skip that step"
+            f"--no-{step.replace('_', '-')}", dest=step, action="store_false", help="skip that step"
         )
-    add("--format", choices=("csv", "parquet", "libsvm"), help="if the file does not show it")
+
+    add = group("the file")
+    add("--format", choices=FORMATS, help="if the file's name does not show it")
     add("--header", action="store_true", help="the first row holds names")
     add("--delimiter", help="if it is not a tab, a semicolon, a comma or space")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark")
@@ -55,30 +100,78 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--na-values", nargs="+", metavar="TEXT", help="what means missing, beside ? and nothing")
     add("--multiline", action="store_true", help="quoted cells may run over several lines")
     add("--encoding", help="if it is not UTF-8")
+    add("--sheet", help="of a workbook (default: the first)")
 
 
 def run(given: argparse.Namespace) -> None:
-    settings = ClassificationBandit.file_settings()
-    table = ClassificationBandit.from_file(
-        **{k: x for k, x in vars(given).items() if k in settings}
-    )
+    flags = vars(given)
+    is_log = any(name in flags for name in _SIGNS_OF_A_LOG)
+    of_log = {*LoggedBandit.file_settings(), *_OF_ESTIMATES, "agents", "level"}
+    of_table = set(ClassificationBandit.file_settings())
+    misplaced = set(flags) & (of_table - of_log if is_log else of_log - of_table)
+    if is_log and (given.horizon is not None or given.seeds != 32):
+        misplaced.add("seeds" if given.horizon is None else "horizon")
+    if misplaced:
+        owner = "a labelled table, and not for a log" if is_log else "a log, which needs --arm"
+        raise SettingError(f"--{min(misplaced).replace('_', '-')} is for {owner}")
+    for name in given.policies:
+        check_choice("each of --policies", name, POLICIES)
+    policies = {name: POLICIES[name](**_SETTINGS.get(name, {})) for name in given.policies}
+    (_on_log if is_log else _on_table)(policies, given)
+
+
+def _read(kind: Any, flags: dict[str, Any]) -> Any:
+    return kind.from_file(**{k: x for k, x in flags.items() if k in kind.file_settings()})
+
+
+def _on_table(policies: dict[str, Policy], given: argparse.Namespace) -> None:
+    table = _read(ClassificationBandit, vars(given))
     out = None if given.out is None else prepare_folder(given.out)
     longest = min(len(table.rows), _LONGEST_DEFAULT_HORIZON)
     horizon = longest if given.horizon is None else given.horizon
-    # A reward of 0 or 1 has a standard deviation of at most a half.
-    policies: list[Policy] = [
-        LinUCB(),
-        OnLinRel(),
-        LinTS(scale=0.5),
-        SquareCB(),
-        EpsilonGreedy(0.05),
-        Uniform(),
-    ]
     runs = {"seeds": given.seeds, "root_seed": given.root_seed}
     result = simulate(policies, table, horizon, **engine_options(given), **runs)
-    print(f"\nRegret is the number of mistakes in {horizon:,.0f} rounds. No policy is tuned.")
+    meaning = "the reward that is lost" if "rewards" in given else "the number of mistakes"
+    print(f"\nRegret is {meaning} in {horizon:,.0f} rounds. No policy is tuned.")
     print(final_values(result))
     if out:
         save_in(out, result)
         report(out, result)
         print(f"\nWrote result.nc, the tables and the figures to {out}")
+
+
+def _on_log(policies: dict[str, Any], given: argparse.Namespace) -> None:
+    from matplotlib.figure import Figure  # Here, because importing it takes half a second.
+
+    flags = dict(vars(given))
+    check_number("level", level := flags.get("level", 0.95), above=0, below=1)
+    if len(flags.get("arm_features", ())) == 1:  # A pattern.
+        (flags["arm_features"],) = flags["arm_features"]
+    agents = {path: Agent.load(path) for path in flags.get("agents", ())}
+    log = _read(LoggedBandit, flags)
+    out = None if given.out is None else prepare_folder(given.out)
+    options = {name: flags[name] for name in _OF_ESTIMATES if name in flags}
+    found = Evaluation.of(
+        {LOGGED: LOGGED} | policies | agents, log, seed=given.root_seed, **options
+    )
+    tables = {
+        "values": found.values(level).reset_index(),
+        "differences": found.differences(level, LOGGED, "holm"),
+    }
+    values, gains = (x.drop(columns="level") for x in tables.values())
+    values = values.round({"effective_sample_size": 0}).astype({"effective_sample_size": int})
+    gains = gains[gains["estimator"] == "dr"][
+        ["policy", "difference", "se", "low", "high", "p_adjusted"]
+    ]
+    shown = {"float_format": "{:.4g}".format, "na_rep": "-"}
+    print(f"\nReward a round, with {100 * level:g}% intervals. No policy is tuned.")
+    print("Each has learnt from a part of the log, and is judged on other rows.")
+    print(values.set_index(["policy", "estimator"]).to_string(**shown))
+    print("\nGain over the log's own policy, doubly robust, with intervals that all hold together")
+    print(gains.to_string(index=False, **shown))
+    if out:
+        for name, table in tables.items():
+            for suffix in TABLE_FORMATS:
+                save_table(table, Path(out, name + suffix))
+            save_figure(plot_values(table, figure=Figure), Path(out, name))
+        print(f"\nWrote the tables and the figures to {out}")

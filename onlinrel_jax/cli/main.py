@@ -24,7 +24,10 @@ COMMANDS = {
         "reproduce",
         "Reproduce a published result, and print it beside the measured one.",
     ),
-    "evaluate": ("evaluate", "Compare policies on a labelled table, with no study file."),
+    "evaluate": (
+        "evaluate",
+        "Compare policies on a labelled table or on a log, with no study file.",
+    ),
     "run": ("run", "Run a study file. Run it again to go on after an interruption."),
     "report": (
         "report",

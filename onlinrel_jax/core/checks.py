@@ -34,6 +34,10 @@ def shown(value: object) -> str:
     return reprlib.repr(value) if len(repr(value)) > 100 else repr(value)
 
 
+def shortened(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
 def check_number(
     name: str,
     value: Any,
@@ -81,6 +85,7 @@ def check_flag(name: str, value: Any) -> None:
 
 def suggestion(word: object, options: Collection[str]) -> str:
     """The end of a message about an unknown name: the nearest valid one, and all of them."""
+    options = [shortened(option) for option in options]
     by_lower_case = {option.lower(): option for option in options}
     nearest = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)
     hint = f"did you mean {by_lower_case[nearest[0]]!r}? " if nearest else ""

@@ -4,30 +4,53 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from onlinrel_jax.core.checks import suggestion
+from onlinrel_jax.core.checks import shown, suggestion
 from onlinrel_jax.core.errors import SettingError
 
 Column = str | int  # A name, or a position.
 
 MOST_FEATURES, MOST_LEVELS = 1000, 500
-_FEW_LEVELS = 20
+NUMBERED = (
+    "numbered"  # In a table's `attrs`: its columns go by the file's numbers, not by position.
+)
+_FEW_LEVELS, _LONGEST_LEVEL, _LONGEST_NUMBER = 20, 100_000, 60
 _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null")
 _NUMBER_LIKE = r"[-+−($€£\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)€£$\s]*"
+_PLAIN_NUMBER = r"[-+]?([0-9]{1,99}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
+_DATE = r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([T ]+\d\d?:\d\d.*)?"
 
 
 def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
+def check_width(features: int) -> None:
+    if features > MOST_FEATURES:
+        raise SettingError(
+            f"it has {features:,} features or more, and the limit is {MOST_FEATURES:,}"
+        )
+
+
+def named_like(name: Any, names: Iterable[Any]) -> list[str]:
+    """The name itself if it is among them, or else those that differ from it only in case."""
+    alike = [x for x in names if isinstance(x, str) and x.casefold() == str(name).casefold()]
+    return [name] if name in alike else alike
+
+
 def find_column(table: pd.DataFrame, setting: str, column: Any) -> Any:
     """The name of a column that is given by name or by position."""
     count = len(table.columns)
     if isinstance(column, int | np.integer) and not isinstance(column, bool):
+        if table.attrs.get(NUMBERED) and (column > 0 or column in table.columns):
+            if column not in table.columns:
+                raise SettingError(f"{setting} is {column}, but no feature has that number")
+            return column
         if not -count <= column < count:
             raise SettingError(f"{setting} is {column}, but the columns are 0 to {count - 1}")
         if any(str(name) == str(column) for name in table.columns.delete(column)):
@@ -36,10 +59,12 @@ def find_column(table: pd.DataFrame, setting: str, column: Any) -> Any:
                 "give the name as text, or count from the end with a negative position"
             )
         return table.columns[column]
-    if not (isinstance(column, str) and column in table.columns):
+    if isinstance(column, str) and column in table.columns:
+        return column
+    if not isinstance(column, str) or len(found := named_like(column, table.columns)) != 1:
         names = [name for name in table.columns if isinstance(name, str)][:40]
         raise SettingError(f"{setting}: there is no column {column!r}: {suggestion(column, names)}")
-    return column
+    return found[0]
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -50,27 +75,32 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def as_numbers(column: pd.Series) -> pd.Series | None:
     """The column as floats, or None if it is text. One that is a bit of both is refused."""
+    times = f"column {column.name!r} holds times: make them numbers, or drop it"
     if column.dtype.kind in "mM":
-        raise SettingError(f"column {column.name!r} holds times: make them numbers, or drop it")
+        raise SettingError(times)
     if pd.api.types.is_any_real_numeric_dtype(column):
         numbers = column.astype(float)
     else:
         text = as_text(column)
-        known = text.dropna().head(10_000)
+        known = text.dropna().head(10_000).str[:_LONGEST_NUMBER]
         telling = known[~known.str.lower().isin([*_MISSING_WORDS, "none", ".", "-"])]
+        if 2 * telling.str.fullmatch(_DATE).sum() > len(telling):
+            raise SettingError(times)
         if len(known) and 2 * telling.str.fullmatch(_NUMBER_LIKE).sum() < max(len(telling), 1):
             return None
         numbers = pd.to_numeric(text, errors="coerce").astype(float)
-        if (odd := text.notna() & numbers.isna()).any():
+        if (odd := text.notna() & numbers.isna() & ~text.str.lower().isin(_MISSING_WORDS)).any():
             cell = text[odd].iloc[0]
-            raise SettingError(f"{place(odd)} holds {cell!r} among numbers: {_remedy(odd, cell)}")
+            raise SettingError(
+                f"{place(odd)} holds {shown(cell)} among numbers: {_remedy(odd, cell)}"
+            )
     if (infinite := np.isinf(numbers)).any():
         raise SettingError(f"{place(infinite)} is infinite")
     return numbers
 
 
 def _remedy(odd: pd.Series, cell: str) -> str:
-    if "," in cell and pd.Series([cell]).str.fullmatch(_NUMBER_LIKE).all():
+    if "," in cell and re.fullmatch(_NUMBER_LIKE, cell[:_LONGEST_NUMBER]):
         return "for decimal commas pass decimal=','; remove separators of thousands"
     if odd.iloc[0] and odd.sum() == 1:
         return "if that row is a header, pass header; else mend it, or pass na_values"
@@ -86,32 +116,48 @@ def required_numbers(column: pd.Series) -> pd.Series:
     return numbers
 
 
-def as_levels(column: pd.Series, becomes: str) -> tuple[np.ndarray, list[Any]]:
-    """Each row's level, and the levels in order: as numbers if they all are. Missing is −1."""
+def as_levels(
+    column: pd.Series, becomes: str, rows: int | None = None
+) -> tuple[np.ndarray, list[Any]]:
+    """Each row's level, and the levels in order: as numbers if they all are. Missing is −1.
+
+    `rows` is the length of the table, if the column is not the whole of it.
+    """
+    rows = len(column) if rows is None else rows
     codes, written = pd.factorize(as_text(column))
+    if (longest := max(map(len, written), default=0)) > _LONGEST_LEVEL:
+        raise SettingError(
+            f"column {column.name!r} has a cell of {longest:,} characters, and the limit is "
+            f"{_LONGEST_LEVEL:,}"
+        )
     # Values that look the same are the same, whatever their accents and spaces are made of.
     tidied = [" ".join(unicodedata.normalize("NFC", text).split()) for text in written]
     merged, levels = pd.factorize(pd.Index(tidied, "string"), sort=True)
     codes = np.append(merged, -1)[codes]
-    if len(levels) > min(MOST_LEVELS, max(_FEW_LEVELS, len(column) // 2)):
+    if len(levels) > min(MOST_LEVELS, max(_FEW_LEVELS, rows // 2)):
         raise SettingError(
-            f"column {column.name!r} has {len(levels):,} different values in {len(column):,} rows, "
+            f"column {column.name!r} has {len(levels):,} different values in {rows:,} rows, "
             f"and each would be {becomes}. The limit is {MOST_LEVELS}, and half the rows"
         )
-    numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
     is_code = levels.str.match(r"0\d").any()  # Such as a postcode.
-    if is_code or numbers.isna().any() or not np.isfinite(numbers).all():
+    if is_code or not levels.str.fullmatch(_PLAIN_NUMBER).all():
         return codes, levels.tolist()
-    if (numbers.duplicated(keep=False) & (numbers % 1 != 0)).any():
+    numbers = pd.Series([_exact(text) for text in levels], dtype=object)
+    if any(isinstance(x, float) for x in numbers[numbers.duplicated(keep=False)]):
         return codes, levels.tolist()  # Sections or versions, such as 3.1 and 3.10.
     merged, values = pd.factorize(numbers, sort=True)  # 1, +1 and 1.0 are one level.
-    whole = [int(x) if x == int(x) else x for x in values.tolist()]
-    return np.append(merged, -1)[codes], whole
+    return np.append(merged, -1)[codes], values.tolist()
 
 
-def as_labels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+def _exact(text: str) -> int | float:
+    """A float would merge long codes."""
+    number = Decimal(text)
+    return int(number) if number == int(number) else float(number)
+
+
+def as_labels(column: pd.Series, rows: int | None = None) -> tuple[np.ndarray, list[Any]]:
     """Each row's arm, and the label of each arm."""
-    codes, labels = as_levels(column, "an arm, so it is no set of classes")
+    codes, labels = as_levels(column, "an arm, so it is no set of classes", rows)
     if (codes < 0).any():
         raise SettingError(
             f"{place(pd.Series(codes < 0, column.index, name=column.name))} is blank"
@@ -120,7 +166,8 @@ def as_labels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     plain = spellings.str.normalize("NFKC").str.casefold().str.removesuffix(".")
     if (twins := plain.duplicated(keep=False) & (spellings.str.len() > 1)).any():
         raise SettingError(
-            f"column {column.name!r} spells a label in several ways: {spellings[twins].tolist()}"
+            f"column {column.name!r} spells a label in several ways: "
+            f"{shown(spellings[twins].tolist())}"
         )
     if doubtful := spellings[plain.isin(_MISSING_WORDS)].tolist():
         warnings.warn(

@@ -38,6 +38,7 @@ class Encoding:
 
     def apply(self, table: pd.DataFrame) -> Encoded:
         """Everything is judged before the matrix is made, so that a refusal is quick."""
+        columns.check_width(len(table.columns))
         listed = columns.as_list(self.categorical)
         categorical = [columns.find_column(table, "categorical", x) for x in listed]
         parts = {name: self._judged(table[name], name in categorical) for name in table}

@@ -6,8 +6,15 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.data.columns import MOST_FEATURES, as_list, check_no_outcome, find_column
+from onlinrel_jax.core.errors import SettingError, at
+from onlinrel_jax.data.columns import (
+    NUMBERED,
+    as_list,
+    check_no_outcome,
+    check_width,
+    find_column,
+    required_numbers,
+)
 
 
 def ndim(value: Any) -> int | None:
@@ -16,6 +23,14 @@ def ndim(value: Any) -> int | None:
         return np.ndim(value)
     except ValueError:
         return None
+
+
+def is_lists(value: Any) -> bool:
+    """Whether it is a column that has a collection in some cell."""
+    cells = isinstance(value, list | tuple) or (
+        ndim(value) == 1 and getattr(value, "dtype", None) == "object"
+    )
+    return cells and any(isinstance(x, list | tuple | set | frozenset | np.ndarray) for x in value)
 
 
 def check_aligned(**given: Any) -> None:
@@ -32,10 +47,8 @@ def check_aligned(**given: Any) -> None:
 
 def as_table(name: str, value: Any) -> pd.DataFrame:
     if scipy.sparse.issparse(value):
-        if value.shape[-1] > MOST_FEATURES:
-            raise SettingError(
-                f"{name} has {value.shape[-1]:,} features, and the limit is {MOST_FEATURES:,}"
-            )
+        with at(name):
+            check_width(value.shape[-1])
         value = value.toarray()
     if not isinstance(value, pd.DataFrame):
         if ndim(value) != 2:
@@ -50,6 +63,8 @@ def as_table(name: str, value: Any) -> pd.DataFrame:
 
 
 def as_column(name: str, value: Any, table: pd.DataFrame) -> pd.Series:
+    if is_lists(value):
+        value = value if isinstance(value, pd.Series) else pd.Series(value, dtype=object)
     if ndim(value) != 1 or len(value) != len(table):
         shape = list(np.shape(value)) if ndim(value) is not None else "rows of several lengths"
         raise SettingError(f"{name} must have shape [{len(table)}], not {shape}")
@@ -64,6 +79,20 @@ def as_outcome(name: str, value: Any, features: pd.DataFrame) -> pd.Series:
     return column
 
 
+def as_rewards(value: Any, features: pd.DataFrame) -> tuple[np.ndarray, list[Any]]:
+    """A table with a column for each arm, as an array and the arms' labels."""
+    table = as_table("rewards", value)
+    if len(table) != len(features) or len(table.columns) < 2:
+        raise SettingError(
+            f"rewards must have {len(features):,} rows and a column for each of two arms or more, "
+            f"not the shape {list(table.shape)}"
+        )
+    for _, column in table.items():
+        check_no_outcome(features, column, named=True)
+    labels = [x if isinstance(x, int) else str(x) for x in table.columns.tolist()]
+    return np.column_stack([required_numbers(x) for _, x in table.items()]), labels
+
+
 def feature_table(
     table: pd.DataFrame, features: Any, drop: Any, outcomes: list[Any], categorical: list[Any]
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -74,7 +103,7 @@ def feature_table(
 
     unused, remarks = [*outcomes, *found("drop", drop)], []
     if features is None:
-        has_header = any(isinstance(name, str) for name in table) and "label" not in table.attrs
+        has_header = any(isinstance(name, str) for name in table) and NUMBERED not in table.attrs
         for name in table.columns.difference(unused, sort=False):
             # A saved index has no name, and in a table sorted by label would give the label away.
             if not isinstance(name, str) and (has_header or table[name].isna().all()):
@@ -83,6 +112,8 @@ def feature_table(
     elif leaks := set(found("features", features)) & set(outcomes):
         raise SettingError(f"column {leaks.pop()!r} is an outcome, and cannot be a feature")
     names = table.columns if features is None else found("features", features)
-    chosen = table[[name for name in names if name not in unused]]
+    left_out = set(unused)
+    chosen = table[[name for name in names if name not in left_out]]
+    check_width(len(chosen.columns))
     codes = [name for name in found("categorical", categorical) if name in chosen]
     return chosen.astype(dict.fromkeys(codes, "category")), remarks

@@ -1,6 +1,7 @@
-"""A log of past decisions, replayed by rejection sampling."""
+"""A log of past decisions, and its replay by rejection sampling."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -12,45 +13,61 @@ import pandas as pd
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
-from onlinrel_jax.core.checks import as_array, check_flag
+from onlinrel_jax.core.checks import as_array, check_choice, check_flag
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Log, Round
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.data import columns, frames
-from onlinrel_jax.data.columns import Column, as_list, find_column
-from onlinrel_jax.data.files import FileFormat, read_table
-from onlinrel_jax.data.logs import checked_arms, checked_propensities, signs_of_bias
+from onlinrel_jax.data import columns, frames, logs
+from onlinrel_jax.data.columns import Column, as_list
+from onlinrel_jax.data.encoding import Encoding
+from onlinrel_jax.data.files import read_table
+from onlinrel_jax.data.formats.source import FileFormat
+from onlinrel_jax.data.log_columns import log_arguments
 from onlinrel_jax.environments import tables
 from onlinrel_jax.environments.tables import TableBandit
 
+COMBINATIONS = ("per_arm", "product")
+_FEWEST_ROUNDS = 20
+_ESTIMATORS = "ol.estimate_value, or the command onlinrel evaluate, can still use this log"
+
 
 class LoggedBandit(TableBandit):
-    """Replays a log (Li, Chu, Langford and Wang, 2011), in a new order for each seed.
+    """A log of past decisions, for `estimate_value`, or for `simulate` to replay.
 
-    A row is accepted if the policy picks the logged arm, and then with probability p_min/p, where
-    p is the row's propensity. Accepted rows are distributed as the policy's own play would be,
-    provided that rows are independent and that every arm had a chance in each. A rejected row
-    changes nothing. About rows × p_min rounds are accepted, whatever the policy.
+    In a replay (Li, Chu, Langford and Wang, 2011), a row is accepted if the policy picks the logged
+    arm, and then with probability p_min/p, where p is the row's propensity. Accepted rows are
+    distributed as the policy's own play would be, provided that rows are independent and that every
+    arm on offer had a chance. About rows × p_min rounds are accepted, whatever the policy.
 
     Args:
         arm, reward: for each row, the arm that was played (numbers or words) and what it paid.
         propensity: the probability with which that arm was chosen.
-        features: a DataFrame or an array [rows, columns], which is encoded as for
-            `ClassificationBandit`, and gives policies one model for each arm; or an array
-            [rows, arms, dim], which is used as it is. By default there is only an intercept.
-        uniform: declare that all arms were equally likely, in place of propensities.
+        features: what describes a round: a DataFrame or an array [rows, columns]. It is encoded as
+            for `ClassificationBandit`, and gives policies one model for each arm. By default there
+            is only an intercept. An array [rows, arms, dim] is taken for `arm_features`.
+        arm_features: what describes each arm: an array [rows, arms, dim], or [arms, dim] if that
+            never changes. It is used as it is, and alone it gives policies one model for all arms.
+        combine: what to do with both. "per_arm" gives each arm a model of its own features and
+            then the round's. "product" gives one model of every product of the two.
+        available: the arms on offer: a list of labels for each row, or a mask [rows, arms].
+        uniform: declare that all arms on offer were equally likely, in place of propensities.
         arms: the labels of all arms, or their number if they count from 0. By default, those
-            played, where whole numbers must leave no gap.
+            played or on offer, where whole numbers must leave no gap.
+        shuffle: replay in a new order for each seed. Otherwise the rows come in the log's order.
         delay, batch: hold feedback back, as in every `Environment`. They count accepted rounds.
         encoding: as for `ClassificationBandit`.
     """
 
-    rows: np.ndarray
+    rows: np.ndarray  # The features of each round; or if there are none, of each round's arms.
     played: np.ndarray
     rewards: np.ndarray
     acceptance: np.ndarray
     arms: int = eqx.field(static=True)
+    arm_rows: np.ndarray | None = eqx.field(default=None, kw_only=True)  # If there are both.
+    offered: np.ndarray | None = eqx.field(default=None, kw_only=True)
+    combine: str = eqx.field(default="per_arm", static=True, kw_only=True)
+    shuffle: bool = eqx.field(default=True, static=True, kw_only=True)
 
     def __init__(
         self,
@@ -59,127 +76,199 @@ class LoggedBandit(TableBandit):
         propensity: Any = None,
         features: Any = None,
         *,
+        arm_features: Any = None,
+        combine: str = "per_arm",
+        available: Any = None,
         uniform: bool = False,
         arms: Any = None,
+        shuffle: bool = True,
         delay: int = 0,
         batch: int = 1,
         **encoding: Any,
     ) -> None:
         check_flag("uniform", uniform)
+        check_flag("shuffle", shuffle)
+        check_choice("combine", combine, COMBINATIONS)
         if uniform == (propensity is not None):
             raise SettingError(
                 "propensity is needed, or else uniform, to declare that all arms were equally "
                 "likely; but not both"
             )
-        frames.check_aligned(arm=arm, reward=reward, propensity=propensity, features=features)
+        frames.check_aligned(
+            arm=arm, reward=reward, propensity=propensity, features=features, available=available
+        )
         if frames.ndim(arm) != 1 or not len(arm):
             raise SettingError("arm must hold a value for each row, and there must be some")
-        by_arm = frames.ndim(features) == 3
-        if features is None or by_arm:
-            table = pd.DataFrame(index=pd.Series(arm).index)
-        else:
-            table = frames.as_table("features", features)
-        arm, reward = (
-            frames.as_outcome("arm", arm, table),
-            frames.as_outcome("reward", reward, table),
-        )
-        self.played, labels = checked_arms(arm, arms)
-        self.rewards = columns.required_numbers(reward).to_numpy(copy=True)
-        given = None if uniform else frames.as_column("propensity", propensity, table)
-        propensities = checked_propensities(given, self.played, labels)
-        self.acceptance = propensities.min() / propensities
-        self.arms, self.delay, self.batch = len(labels), delay, batch
+        if frames.ndim(features) == 3 and arm_features is None:
+            features, arm_features = None, features
+        blank = pd.DataFrame(index=pd.Series(arm).index)
+        table = blank if features is None else frames.as_table("features", features)
 
-        steps = tables.encoding_of(encoding)
-        if by_arm:
-            self.rows = as_array("features", features, rows=len(arm), arms=len(labels), dim=None)
-            names = [str(index) for index in range(self.rows.shape[2])]
-            record = {"steps": [], "text_columns": [], "missing_cells": {}, "features": names}
-        else:
-            self.rows, record = steps.apply(table)
-        about = {"rows": len(arm), "arms_are": "arms", "arms": labels}
-        rounds = float(len(arm) * propensities.min())
-        doubts = [
-            f"{x}. A replay will be biased"
-            for x in signs_of_bias(propensities, self.played, labels)
-        ]
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=4)
-        remarks = [f"a replay accepts about {rounds:,.0f} rounds", *doubts]
-        self.notes = Notes(about | record | {"expected_rounds": rounds, "remarks": remarks})
+        plays = logs.checked_plays(frames.as_outcome("arm", arm, table), arms, available)
+        reward = frames.as_outcome("reward", reward, table)
+        given = None if uniform else frames.as_column("propensity", propensity, table)
+        propensities = logs.checked_propensities(given, plays)
+        self.played, self.offered, self.arms = plays.played, plays.offered, len(plays.labels)
+        self.rewards = columns.required_numbers(reward).to_numpy(copy=True)
+        self.acceptance = propensities.min() / propensities
+        self.combine, self.shuffle, self.delay, self.batch = combine, shuffle, delay, batch
+        self.rows, self.arm_rows, record = _encoded(
+            table, arm_features, self.arms, combine, tables.encoding_of(encoding)
+        )
+        about = {"rows": len(table), "arms_are": "arms", "arms": plays.labels}
+        self.notes = Notes(about | record | _prospects(propensities, plays))
 
     @classmethod
     def from_file(
         cls,
         path: str | os.PathLike[str],
         *,
-        arm: Column,
-        reward: Column,
+        arm: Column | None = None,
+        reward: Column | None = None,
         propensity: Column | None = None,
         features: Sequence[Column] = (),
-        arm_features: str | None = None,
+        arm_features: str | Sequence[Any] | None = None,
+        available: Column | None = None,
         verbose: bool = True,
         **options: Any,
     ) -> "LoggedBandit":
-        """Read delimited text, which may be gzipped, or Parquet, and print what was read.
+        """Read a file, and print what was read. docs/files.md lists the formats.
 
         Args:
-            path: the file.
+            path: the file. For one of Vowpal Wabbit's, no column need be named.
             arm, reward, propensity: columns, by name, which implies a header, or by position.
             features: the columns that describe a round.
-            arm_features: in place of those, how the names of each arm's own columns begin, with
-                {} for its label. For a log from `export_log`, "arm{}_".
+            arm_features: how the names of each arm's own columns begin, with {} for its label, as
+                "arm{}_" for a log from `export_log`. Or for each arm a list of its columns, by
+                name or position.
+            available: the column that lists the arms on offer, as "0,2". Or a pattern such as
+                "offered_{}", if each arm has a column of 0 and 1.
             verbose: print the rows, features and arms.
-            options: those of the constructor, and of the file's format. See docs/data.md.
+            options: those of the constructor, and of the file's format.
         """
         how, options = tables.split_options(options, FileFormat, cls.file_settings())
-        categorical = as_list(options.pop("categorical", ()))
-        given = {"arm": arm, "reward": reward, "propensity": propensity}
+        as_text = [arm, available, *as_list(options.get("categorical", ()))]
+        given = options | {"arm": arm, "reward": reward, "propensity": propensity}
+        given |= {"features": as_list(features) or None, "arm_features": arm_features}
+        given |= {"available": available}
         with at(path):
-            table, remarks = read_table(path, arm, [arm, *categorical], how)
-            names = {k: find_column(table, k, x) for k, x in given.items() if x is not None}
-            shown, _ = frames.feature_table(table, features, (), list(names.values()), categorical)
-            if arm_features is not None:
-                if len(shown.columns):
-                    raise SettingError("features and arm_features cannot both be given")
-                labels = checked_arms(table[names["arm"]], options.get("arms"))[1]
-                shown = _by_arm(table.drop(columns=list(names.values())), arm_features, labels)
-            bandit = cls(**{k: table[x] for k, x in names.items()}, features=shown, **options)
+            table, remarks, roles = read_table(path, arm, as_text, how)
+            if "label" in roles:
+                raise SettingError("it holds labels, and no log: read it as a ClassificationBandit")
+            given = {name: x for name, x in given.items() if x is not None}
+            arguments = log_arguments(table, **{**roles, **given})
+            del table  # It may be as large as the log.
+            bandit = cls(**arguments)
         return bandit.reported(remarks, verbose)
 
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, **options: Any) -> "LoggedBandit":
+        """A log from a DataFrame, whose columns are named as for `from_file`.
+
+        Without `arm` and `reward`, it must be laid out as by `export_log`.
+        """
+        frame = frames.as_table("frame", frame)
+        if not {"arm", "reward"} & set(options):
+            names = [str(name) for name in frame]
+            roles = [x for x in ("arm", "reward", "propensity", "available") if x in names]
+            own: dict[str, Any] = {"features": [x for x in names if re.fullmatch(r"x\d+", x)]}
+            own |= {"arm_features": "arm{}_"} if "arm0_x0" in names else {}
+            # The features are those that the policy saw, so they stay as they are.
+            own |= dict.fromkeys(["standardize", "intercept", "normalize"] * ("x0" in names), False)
+            arms = sum(bool(re.fullmatch(r"arm\d+_x0", x)) for x in names)
+            own["arms"] = frame.attrs.get("arms", arms or None)
+            options = {x: x for x in roles} | own | options
+        return cls(**log_arguments(frame, **options))
+
+    @property
+    def propensities(self) -> np.ndarray:
+        return self.record["expected_rounds"] / len(self.played) / self.acceptance
+
+    def features_of(self, rows: Any) -> Any:
+        """What some rows show policies: [rows, arms, dim], or [rows, 1, dim] for all arms."""
+        own = self.rows[rows if len(self.rows) > 1 else 0 * rows]
+        if self.rows.ndim == 3:
+            return own
+        own = own[..., None, :]
+        if self.arm_rows is None:
+            return own
+        of_arms = self.arm_rows[rows if len(self.arm_rows) > 1 else 0 * rows]
+        if self.combine == "product":
+            return (of_arms[..., None] * own[..., None, :]).reshape(*of_arms.shape[:-1], -1)
+        xp = own.__array_namespace__()
+        return xp.concat([of_arms, xp.repeat(own, self.arms, axis=-2)], axis=-1)
+
     def arms_share_features(self) -> bool:
-        return self.rows.ndim == 2 or bool((self.rows == self.rows[:, :1]).all())
+        if self.rows.ndim == 3:
+            return bool((self.rows == self.rows[:, :1]).all())
+        return self.arm_rows is None or self.combine == "per_arm"
 
     def unmet_needs(self) -> set[Need]:
+        changing = [(x != x[0]).any() for x in (self.rows, self.arm_rows) if x is not None]
         unmet = {
-            Need.FIXED_ARMS: (self.rows != self.rows[0]).any(),
+            Need.FIXED_ARMS: any(changing),
+            Need.ALL_ARMS: self.offered is not None,
             Need.UNIT_REWARDS: self.rewards.min() < 0 or self.rewards.max() > 1,
         }
         return {need for need in unmet if unmet[need]}
 
     def log(self) -> Log:
-        return Log(len(self.rows), self.record["expected_rounds"], self.rewards)
+        return Log(len(self.played), self.record["expected_rounds"], self.rewards)
+
+    def check_horizon(self, horizon: int) -> None:
+        if bar := self.record.get("bar_to_replay"):
+            raise SettingError(f"this log cannot be replayed: {bar}. {_ESTIMATORS}")
+        rounds, least = self.record["expected_rounds"], self.propensities.min()
+        if rounds < min(10 * horizon, _FEWEST_ROUNDS) and 10 * least * self.arms < 1:
+            raise SettingError(
+                f"the smallest propensity is {least:.2g}, so a replay would accept only about "
+                f"{rounds:.2g} of the {len(self.played):,} rows. {_ESTIMATORS}"
+            )
 
     def draw(self, order: Array, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
-        row = tables.shuffled(round - 1, len(self.rows), order)
-        features = jnp.broadcast_to(self.rows[row], (self.arms, self.rows.shape[-1]))
+        row = tables.shuffled(round - 1, len(self.played), order) if self.shuffle else round - 1
+        features = self.features_of(row)
+        features = jnp.broadcast_to(features, (self.arms, features.shape[-1]))
         rewards = jnp.full(self.arms, self.rewards[row])
         logged = jnp.arange(self.arms) == self.played[row]
         kept = random.uniform(key) < self.acceptance[row]
-        return Round(features, rewards, rewards, accepts=logged & kept)
+        offered = None if self.offered is None else self.offered[row]
+        return Round(features, rewards, rewards, offered, accepts=logged & kept)
 
 
-def _by_arm(table: pd.DataFrame, pattern: str, labels: list[Any]) -> np.ndarray:
-    if not isinstance(pattern, str):
-        raise SettingError(f"arm_features must be a pattern such as 'arm{{}}_', not {pattern!r}")
+def _encoded(
+    table: pd.DataFrame, arm_features: Any, arms: int, combine: str, steps: Encoding
+) -> tuple[np.ndarray, np.ndarray | None, dict[str, Any]]:
+    """`rows`, `arm_rows`, and the record of what was done."""
+    if arm_features is None:
+        rows, record = steps.apply(table)
+        return rows, None, record
+    if frames.ndim(arm_features) == 2:
+        of_arms = as_array("arm_features", arm_features, arms=arms, dim=None)[None]
+    else:
+        of_arms = as_array("arm_features", arm_features, rows=len(table), arms=arms, dim=None)
+    names = [str(index) for index in range(of_arms.shape[2])]
+    if not len(table.columns):
+        record = {"steps": [], "text_columns": [], "missing_cells": {}, "features": names}
+        return of_arms, None, record
+    rows, record = steps.apply(table)
+    of_round = record["features"]
+    if combine == "product":
+        columns.check_width(len(names) * len(of_round))
+        names = [f"arm {a} × {b}" for a in names for b in of_round]
+    else:
+        names = [f"arm {a}" for a in names] + of_round
+    return rows, of_arms, record | {"features": names}
 
-    def endings(label: Any) -> list[str]:
-        prefix = pattern.replace("{}", str(label))
-        return [x.removeprefix(prefix) for x in map(str, table.columns) if x.startswith(prefix)]
 
-    shared = endings(labels[0])
-    if "{}" not in pattern or not shared or any(set(endings(x)) != set(shared) for x in labels):
-        raise SettingError(f"arm_features {pattern!r} must match the same columns for every arm")
-    names = [pattern.replace("{}", str(label)) + ending for label in labels for ending in shared]
-    numbers = np.column_stack([columns.required_numbers(table[name]) for name in names])
-    return numbers.reshape(len(table), len(labels), len(shared))
+def _prospects(propensities: np.ndarray, plays: logs.Plays) -> dict[str, Any]:
+    """What a replay can expect of the log."""
+    rounds = float(len(propensities) * propensities.min())
+    if bar := logs.bar_to_replay(propensities, plays):
+        remarks = [f"it cannot be replayed: {bar}"]
+        return {"expected_rounds": rounds, "remarks": remarks, "bar_to_replay": bar}
+    doubts = [f"{x}. A replay will be biased" for x in logs.signs_of_bias(propensities, plays)]
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=5)
+    remarks = [f"a replay accepts about {rounds:,.0f} rounds", *doubts]
+    return {"expected_rounds": rounds, "remarks": remarks}

@@ -13,12 +13,12 @@ from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import repeat
-from onlinrel_jax.core.checks import suggestion
+from onlinrel_jax.core.checks import shortened, suggestion
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.encoding import Encoding
-from onlinrel_jax.data.files import FileFormat
+from onlinrel_jax.data.formats.source import FileFormat
 
 _SWAPS = 32  # A row sits out all of them with a chance of 2⁻³².
 
@@ -56,7 +56,8 @@ class TableBandit(Environment):
 
     def __repr__(self) -> str:
         record = self.record
-        labels = ", ".join(map(str, record["arms"][:12])) + ", ..." * (len(record["arms"]) > 12)
+        labels = ", ".join(shortened(str(x)) for x in record["arms"][:12])
+        labels += ", ..." * (len(record["arms"]) > 12)
         lines = [
             f"{type(self).__name__}: {record['rows']:,} rows, {len(record['features']):,} "
             f"features, {len(record['arms'])} {record['arms_are']} ({labels})",

@@ -1,5 +1,6 @@
 """Play at random."""
 
+import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
@@ -18,7 +19,8 @@ class Uniform(Policy):
         return None
 
     def select(self, state: None, offer: Offer, key: PRNGKeyArray) -> Choice:
-        return best_arm(jnp.zeros(offer.available.shape), offer.available, key)
+        choice = best_arm(jnp.zeros(offer.available.shape), offer.available, key)
+        return dataclasses.replace(choice, probabilities=offer.available / offer.available.sum())
 
     def update(self, state: None, feedback: Feedback) -> None:
         return None

@@ -64,7 +64,7 @@ class Request:
         horizon = as_count("horizon", horizon)
         environment.check_horizon(horizon)
         traces = traces if _is_many(traces) else [traces]
-        policies, log = _labelled(policies), environment.log()
+        policies, log = with_labels(policies), environment.log()
         shared = environment.arms_share_features()
         wrapped = frozenset(k for k, x in policies.items() if shared and not isinstance(x, PerArm))
         policies = {k: PerArm(x) if k in wrapped else x for k, x in policies.items()}
@@ -170,7 +170,7 @@ class Request:
             )
 
 
-def _labelled(policies: Any) -> dict[str, Policy]:
+def with_labels(policies: Any) -> dict[str, Policy]:
     """Policies by label. Without labels, each takes the name of its class."""
     if not isinstance(policies, Mapping):
         listed = policies if isinstance(policies, list | tuple) else [policies]

@@ -1,16 +1,23 @@
 """A file as people save it gives the clean file's table, or a message that names the cause."""
 
+import bz2
+import datetime
 import gzip
 import io
+import lzma
+import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
+import zstandard
 
 import onlinrel_jax as ol
 
 BODY = "1.5,red,no\n-2,blue,yes\n30,red,yes\n0.25,green,no\n"
 CLEAN = "size,colour,kind\n" + BODY
+RAW = {"standardize": False, "intercept": False, "normalize": False}
 FRAME = pd.read_csv(io.StringIO(CLEAN))
 
 
@@ -25,7 +32,52 @@ def read(tmp_path):
     return read
 
 
+ARFF = """% Things
+@RELATION things
+@attribute size integer
+@attribute 'colour' {red, blue, green}
+@attribute kind {no, 'yes'}
+@data
+"""
+R_TABLE = """"size" "colour" "kind"
+"1" 1.5 "red" "no"
+"3" -2 "blue" "yes"
+"4" 30 "red" "yes"
+"9" 0.25 "green" "no"
+"""
+
+
+def zipped(text):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("table.csv", text)
+    return content.getvalue()
+
+
+def workbook(frame=FRAME, **options):
+    with pd.ExcelWriter(content := io.BytesIO()) as book:
+        frame.to_excel(book, sheet_name="Rows", index=False, **options)
+        FRAME[::-1].to_excel(book, sheet_name="Others", index=False)
+    return content.getvalue()
+
+
 VARIANTS = {
+    "another case": (CLEAN.replace("kind", "KIND"), {}),
+    "bzip2": (bz2.compress(CLEAN.encode()), {"name": "table.csv.bz2"}),
+    "xz": (lzma.compress(CLEAN.encode()), {"name": "table.csv.xz"}),
+    "zip": (zipped(CLEAN), {"name": "table.zip"}),
+    "zstandard": (zstandard.compress(CLEAN.encode()), {"name": "table.csv.zst"}),
+    "carriage returns": (CLEAN.replace("\n", "\r"), {}),
+    "R": (R_TABLE, {}),
+    "R with tabs": (R_TABLE.replace(" ", "\t").replace('"', ""), {}),
+    "R by position": (R_TABLE, {"label": 2, "header": True}),
+    "ARFF": (ARFF + BODY, {"name": "table.arff"}),
+    "packed ARFF": (gzip.compress((ARFF + BODY).encode()), {"name": "t.ARFF.gz", "label": -1}),
+    "sparse ARFF": (
+        ARFF + "{0 1.5}\n{0 -2,1 blue,2 yes}\n{0 30,2 yes}\n{0 .25,1 green}",
+        {"format": "arff"},
+    ),
+    "Excel": (workbook(), {"name": "table.xlsx"}),
+    "Excel with margins": (workbook(startrow=2, startcol=1), {"name": "t.xlsx", "sheet": "Rows"}),
     "clean": (CLEAN, {}),
     "mark and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
     "semicolons": (CLEAN.replace(",", ";"), {}),
@@ -77,8 +129,7 @@ def test_codes_stay_as_they_are_written(read):
 
 
 def test_libsvm(read):
-    raw = {"standardize": False, "intercept": False, "normalize": False}
-    table = read("+1 1:0.5 3:2 \n-1 2:-1\n", None, "heart", **raw)
+    table = read("+1 1:0.5 3:2 \n-1 2:-1\n", None, "heart", **RAW)
     assert (table.classes, table.rows.tolist()) == ([-1, 1], [[0.5, 0, 2], [0, -1, 0]])
 
 
@@ -86,7 +137,21 @@ def test_libsvm(read):
     ("content", "options", "message"),
     [
         (CLEAN.replace(",", ";").replace(".", ","), {}, "row 2, column 'size'.*decimal=','"),
-        (CLEAN.replace("30", "NA"), {}, "row 4, column 'size', holds 'NA'.*na_values"),
+        (CLEAN.replace("30", "NA"), {}, "row 4, column 'size', lacks its number"),
+        (CLEAN.replace("30", "many"), {}, "row 4, column 'size', holds 'many'.*na_values"),
+        ("n,c,kind\n1,5,red,no\n3,5,blue,yes", {}, "row 2 has 4 cell"),
+        ("day,kind\n2024-01-31,a\n2024-02-01 10:00,b", {}, "'day' holds times"),
+        (ARFF + BODY, {}, "looks like ARFF"),
+        ('{"size": 1, "kind": "a"}\n{"size": 2, "kind": "b"}', {"label": -1}, "looks like JSON"),
+        ("<html>\n<td>a, b</td>", {"label": -1}, "looks like XML"),
+        ("2 | size:3 heat:1.5\n1 | size:4 heat:2\n", {"label": 0}, "looks like Vowpal Wabbit"),
+        ("2:1:0.5 | blue tall\n1:0:0.5 | red\n", {"label": 0}, "looks like Vowpal Wabbit"),
+        (workbook(), {}, "suffix of its kind"),
+        (CLEAN, {"sheet": "Rows"}, "sheet is for a workbook"),
+        ("1 1:1 4000000000:2\n0 2:1\n", {"label": None}, "over two billion"),
+        ("1 0:1 2:2\n0 2:1\n", {"label": None, "drop": [3]}, "no feature has that number"),
+        ('x,kind\n1,4\n2,"4,5"\n3,"3,5"', {}, "one number or several labels"),
+        ("x,Kind,KIND\n1,a,b\n2,b,a", {}, "there is no column 'kind'"),
         (CLEAN.replace("30", "?"), {}, "row 4, column 'size', lacks its number"),
         (CLEAN.replace("30,red,yes", "30,red,"), {}, "row 4, column 'kind', is blank"),
         (CLEAN.replace("30,red", "30"), {}, "row 4 has 2 cell"),
@@ -94,7 +159,7 @@ def test_libsvm(read):
         (CLEAN.replace("1.5", "1,5"), {}, "row 2 has 4 cell"),
         (CLEAN.replace("blue", '"blue'), {}, "row 3 has 2 cell"),
         (CLEAN.replace("colour", "kind"), {}, "'kind' twice"),
-        (CLEAN, {"label": "Kind"}, "did you mean 'kind'"),
+        (CLEAN, {"label": "kinds"}, "did you mean 'kind'"),
         (CLEAN, {"label": -1}, "pass header"),
         (CLEAN, {"label": 3}, "columns are 0 to 2"),
         (CLEAN, {"label": None}, "label is missing"),
@@ -104,13 +169,14 @@ def test_libsvm(read):
         (CLEAN.replace("blue", '"blue').replace("green", 'green"'), {}, "row 3.*multiline"),
         ("n;kind\n1.200;a\n950;b", {"decimal": ","}, "row 2.*'1.200'.*thousands"),
         ("n;kind\n,37;a\n,5;b", {}, "decimal=','"),
-        ("n,kind\nNA,a\n.,b\nNA,a\n.5,b", {}, "holds 'NA'.*na_values"),
+        ("n,kind\nNA,a\n.,b\nNA,a\n.5,b", {}, "holds '.'.*na_values"),
         ("1,0,2\n5,6,7\n8,9,1", {"label": 0, "header": True}, "position and another's name"),
         ("1 1:1 2:2\n0 2:1\n", {"label": 2}, "in LIBSVM it comes first"),
         ("1 1:1 2:2\n0 2:1\n", {"label": None, "na_values": ["2"]}, "for delimited text"),
         ("size,colour,kind\n", {}, "no rows"),
         ("1 1:1 5000:2\n0 2:1\n", {"label": None}, "5,000 features.*limit"),
     ],
+    ids=lambda x: x[:40] if isinstance(x, str) else "",
 )
 def test_a_file_that_is_ambiguous_is_refused_with_the_cause(read, content, options, message):
     with pytest.raises(ol.SettingError, match=f"table.csv: .*{message}"):
@@ -143,3 +209,93 @@ def test_labels_that_may_not_be_what_they_seem(read):
     assert read("x,kind\n1,3.1\n2,3.10\n").classes == ["3.1", "3.10"]
     with pytest.warns(UserWarning, match="'NA', which is taken for an arm"):
         read(CLEAN + "1,red,NA\n")
+
+
+@pytest.mark.parametrize("qid", ["", " qid:3"])
+def test_libsvm_keeps_the_numbers_of_its_features(read, qid, capsys):
+    table = read(f"1{qid} 0:5 1:6 2:7\n2{qid} 2:8\n", None, drop=[1], **RAW)
+    assert (table.record["features"], table.rows.tolist()) == (["0", "2"], [[5, 7], [0, 8]])
+    assert ("ignored qid" in capsys.readouterr().out) == bool(qid)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ('x,kind\n1,4\n2,"4,5"\n3,"5, 6"\n', {}),
+        ("x,kind\n1,4\n2,4|5\n3,5|6\n", {"label_separator": "|"}),
+        (pd.DataFrame({"x": [1, 2, 3], "kind": [[4], [4, 5], [5, 6]]}).to_csv(index=False), {}),
+        (
+            pd.DataFrame({"x": [1, 2, 3], "kind": [[4], [4, 5], [5, 6]]}).to_parquet(),
+            {"format": "parquet"},
+        ),
+        ("4 1:1\n4,5 1:2\n5,6 1:3\n", {"label": None}),
+        ("4 | x:1\n4,5 | x:2\n5,6 'tag| x:3\n", {"label": None, "format": "vw"}),
+    ],
+    ids=["commas", "bars", "printed", "parquet", "libsvm", "vw"],
+)
+def test_several_labels_in_a_row(read, content, options):
+    table = read(content, **options, **RAW)
+    assert (table.classes, table.rows.tolist()) == ([4, 5, 6], [[1], [2], [3]])
+    np.testing.assert_array_equal(table.labels, [[1, 0, 0], [1, 1, 0], [0, 1, 1]])
+
+
+def test_words_with_commas_are_lists_only_if_that_is_plain(read):
+    assert read('x,kind\n1,cat\n2,dog\n3,"cat, dog"').classes == ["cat", "dog"]
+    assert read('x,kind\n1,"Salem, OR"\n2,"Bend, OR"').classes == ["Bend, OR", "Salem, OR"]
+    with pytest.warns(UserWarning, match="'cat, dog' is taken for one label"):
+        read('x,kind\n1,cat\n3,"cat,dog"')
+    assert read("x;kind\n1;4\n2;4,5", decimal=",").classes == ["4", "4,5"]
+
+
+def test_a_column_of_rewards_for_each_arm(read):
+    table = read("a,x,b\n0.5,1,2\n-1,2,0\n", None, rewards=["b", "a"], **RAW)
+    assert (table.classes, table.rows.tolist()) == (["b", "a"], [[1], [2]])
+    assert table.labels.tolist() == [[2, 0.5], [0, -1]]
+
+
+def test_na_among_numbers_is_missing_also_beside_decimal_commas(read):
+    table = read("x;kind\n1,5;a\nNA;b\n2,5;a", decimal=",", missing="mean", **RAW)
+    assert table.rows.ravel().tolist() == [1.5, 2, 2.5]
+
+
+def test_a_late_word_does_not_respell_the_cells_before_it(read):
+    header = ",".join(f"x{i}" for i in range(40)) + ",flag,kind\n"
+    rows = "0," * 40 + "TRUE,a\n" + "0," * 40 + "FALSE,b\n"
+    table = read(header + 20_000 * rows + "0," * 40 + "unknown,a\n", features=["flag"], **RAW)
+    assert table.record["features"] == ["flag=FALSE", "flag=TRUE", "flag=unknown"]
+
+
+def test_long_codes_stay_distinct(read):
+    assert read(f"x,kind\n1,{10**20 + 1}\n2,{10**20 + 2}").classes == [10**20 + 1, 10**20 + 2]
+    codes = pyarrow.table({"code": [2**60 + 1, 2**60 + 2, None], "kind": [0, 1, 0]})
+    pyarrow.parquet.write_table(codes, content := io.BytesIO())
+    table = read(content.getvalue(), name="t.parquet", categorical=["code"], **RAW)
+    assert table.record["features"] == [f"code={2**60 + 1}", f"code={2**60 + 2}", "code=?"]
+
+
+DAYS = FRAME.assign(day=datetime.date(2024, 1, 31))
+MANY = ",".join(f"x{i}" for i in range(30_000)) + ",kind\n" + "1," * 30_000 + "a\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("days.parquet", DAYS.to_parquet(), "'day' holds times"),
+        ("days.xlsx", workbook(DAYS), "'day' holds times"),
+        ("damaged.csv.gz", gzip.compress(CLEAN.encode())[:10] + 60 * b"\xff", "cannot read it"),
+        ("damaged.csv.xz", CLEAN, "cannot read it"),
+        ("damaged.xlsx", CLEAN, "cannot read it"),
+        ("damaged.arff", ARFF + "1,pink,no", "cannot read it.*pink"),
+        ("things.rds", gzip.compress(b"X\n"), "R's own format"),
+        ("wide.csv", MANY, "30,000 features"),
+        ("early.csv", CLEAN.replace("blue", "b" * 5_000_000), "a cell of over"),
+        ("late.csv", CLEAN + 20 * BODY + f"1,{'b' * 5_000_000},no", "a cell of 5,000,000"),
+        ("number.csv", CLEAN + 20 * BODY + f"{'b' * 5_000_000},red,no", "among numbers"),
+        ("spaces.csv", CLEAN + f"1{' ' * 20_000}x,red,no", "among numbers"),
+    ],
+    ids=lambda x: x if isinstance(x, str) and len(x) < 20 else "",
+)
+def test_a_refusal_is_short_and_names_the_cause(read, name, content, message):
+    with pytest.raises(ol.SettingError, match=message) as caught:
+        read(content, name=name)
+    assert len(str(caught.value)) < 500

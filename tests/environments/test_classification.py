@@ -104,7 +104,15 @@ Y = pd.Series(np.arange(ROWS) % 2, name="y")
         ({"PassengerId": np.arange(ROWS)}, Y, {}, "'PassengerId' is an ID"),
         ({"day": pd.to_datetime(Y, unit="D")}, Y, {}, "'day' holds times"),
         ({"a": [1, 2]}, pd.Series([0, 1], [1, 2]), {}, "another index"),
-        ({"a": [1, 2]}, [[0], [1, 1]], {}, "several lengths"),
+        ({"a": [1, 2]}, [[0], [1, 1]], {}, "row 1, column 'y', lists a label twice"),
+        ({"a": [1, 2]}, [[0, 1], [1, 0]], {}, "every label in every row"),
+        ({"a": [1, 2]}, np.eye(2), {}, "pass them as rewards"),
+        (
+            {"a": [1, 2]},
+            None,
+            {"rewards": pd.DataFrame({"a": [1, 2], "b": 0})},
+            "'a' is an outcome",
+        ),
         ({"a": [1, 2]}, [0, 1, 1], {}, r"y must have shape \[2\]"),
         ({"a": [1, 2]}, pd.Series([0, 1], [1, 0]), {}, "another order"),
         ({"a": [1, 2]}, [1, 1], {}, "only one class"),
@@ -129,3 +137,19 @@ def test_a_copy_of_the_label_is_noticed():
 def test_a_sparse_matrix_and_a_shuffled_series_are_matched_by_position():
     table = ol.ClassificationBandit(scipy.sparse.eye(2), pd.Series(["b", "a"], [1, 0]), **RAW)
     assert (table.rows.tolist(), table.labels.tolist()) == ([[1, 0], [0, 1]], [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("options", "paid"),
+    [
+        ({"y": pd.Series([[4], [4, 5], [5, 6]])}, [[1, 0, 0], [1, 1, 0], [0, 1, 1]]),
+        ({"rewards": [[2, 0.5], [0, -1], [3, 3]]}, [[2, 0.5], [0, -1], [3, 3]]),
+    ],
+)
+def test_several_arms_may_pay_in_a_row(options, paid):
+    table = ol.ClassificationBandit([[0], [1], [2]], **options, **RAW)
+    drawn = drawn_rounds(table, 0, 0, 3)
+    np.testing.assert_array_equal(
+        drawn.rewards, np.array(paid)[drawn.features[:, 0, 0].astype(int)]
+    )
+    assert (ol.Need.UNIT_REWARDS in table.unmet_needs()) == ("rewards" in options)

@@ -117,8 +117,6 @@ def test_an_exported_run_replays_to_the_value_of_the_environment(tmp_path):
         for x in (log, environment)
     )
     assert abs(replayed["mean"] - true["mean"]) < 3 * np.hypot(replayed["se"], true["se"])
-    with pytest.raises(ol.SettingError, match="LinUCB does not know its probabilities"):
-        ol.export_log(ol.LinUCB(), environment, 10)
 
 
 @ran_out
@@ -162,8 +160,9 @@ def test_a_study_of_a_log_is_reported_and_resumed(tmp_path):
 )
 def test_a_log_that_cannot_serve_is_refused_by_name(tmp_path, rows, options, message):
     (path := tmp_path / "log.csv").write_text("a,r,p\n" + rows.replace(" ", "\n"))
+    roles = {"arm": "a", "reward": "r", "propensity": "p"}
     with pytest.raises(ol.SettingError, match=message):
-        ol.LoggedBandit.from_file(path, **{"arm": "a", "reward": "r", "propensity": "p"} | options)
+        simulate(ol.Uniform(), ol.LoggedBandit.from_file(path, **roles | options), 1)
 
 
 def test_logging_that_is_not_as_declared_is_noticed_and_recorded():
@@ -173,8 +172,6 @@ def test_logging_that_is_not_as_declared_is_noticed_and_recorded():
     assert "will be biased" in repr(log)
     with pytest.warns(UserWarning, match="other arms had no chance"):
         ol.LoggedBandit([0, 1], [1, 1], [1, 0.5])
-    with pytest.raises(ol.SettingError, match="gives some arms no chance"):
-        ol.export_log(ol.SupLinUCB(), ol.LinearBandit(), 20)
 
 
 def test_columns_of_a_frame():

@@ -26,6 +26,9 @@ def test_every_name_takes_the_arguments_that_it_took(release):
     now = record.names()
     for name, old in recorded(release, "names").items():
         assert name in now
+        # What was required may have gained a default.
+        loosened = {each.rpartition(" ")[0] + " required": each for each in now[name]}
+        old = [loosened.get(each, each) for each in old]
         positional = [each for each in old if "POSITIONAL" in each]
         assert now[name][: len(positional)] == positional, name
         assert set(old) <= set(now[name]), name

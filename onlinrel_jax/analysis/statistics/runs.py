@@ -179,6 +179,11 @@ def _round_picker(
     if round is None:
         others = set(curves.dims) - {"horizon", "round"}
         reached = known.all(others) if of_log else known.any(others)
+        if of_log and not reached.any():
+            raise SettingError(
+                f"the log ran out in some runs before round {rounds.min().item():,}, the first "
+                "that was recorded: lower the horizon, or use ol.estimate_value"
+            )
         place = rounds.where(reached, 0).argmax("round").variable
     elif round in rounds.values:
         place = rounds.values.tolist().index(round)

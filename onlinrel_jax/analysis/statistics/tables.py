@@ -78,7 +78,7 @@ def compare(
     check_choice("correction", correction, CORRECTIONS)
     runs = Runs.of(result, metric).at(round)
     finals = runs.all_curves("a comparison before the horizon")
-    pairs = _pairs([str(label) for label in finals["policy"].values], baseline)
+    pairs = pairs_of([str(label) for label in finals["policy"].values], baseline)
     paired = runs.differences(*map(list, zip(*pairs, strict=True)))
     difference, error = paired.mean_and_error()
     columns = {"difference": difference, "se": error} | paired.censored()
@@ -97,7 +97,7 @@ def compare(
         low=table["difference"] - half_width,
         high=table["difference"] + half_width,
         p_value=p_values,
-        p_adjusted=np.minimum(_holm(p_values) if correction == "holm" else tests * p_values, 1),
+        p_adjusted=adjusted(p_values, correction),
         metric=metric,
         round=when,
         band="paired Student" if runs.unit_count > 1 else "none",
@@ -107,19 +107,21 @@ def compare(
     )
 
 
-def _pairs(labels: list[str], baseline: str | None) -> list[tuple[str, str]]:
+def pairs_of(labels: list[str], baseline: str | None) -> list[tuple[str, str]]:
     if len(labels) < 2:
-        raise SettingError("compare needs a result with at least two policies")
+        raise SettingError("a comparison needs at least two policies")
     if baseline is None:
         return list(itertools.combinations(labels, 2))
     check_choice("baseline", baseline, labels)
     return [(label, baseline) for label in labels if label != baseline]
 
 
-def _holm(p_values: np.ndarray) -> np.ndarray:
+def adjusted(p_values: np.ndarray, correction: str) -> np.ndarray:
+    if correction != "holm":
+        return np.minimum(p_values * (1 if correction == "none" else len(p_values)), 1)
     order = np.argsort(p_values)
     ascending = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return ascending[np.argsort(order)]
+    return np.minimum(ascending[np.argsort(order)], 1)
 
 
 def _frame(columns: dict[str, xr.DataArray], rounds: xr.DataArray) -> pd.DataFrame:

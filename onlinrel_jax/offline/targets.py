@@ -1,0 +1,116 @@
+"""What is judged on a log. Each kind of target gives every arm's probability in some rows."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onlinrel_jax.agent.agent import Agent
+from onlinrel_jax.core.checks import check_kind, shown
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.per_arm import PerArm
+from onlinrel_jax.core.policy import Policy, Problem
+from onlinrel_jax.engine.packing import pack, precision
+from onlinrel_jax.environments.logged import LoggedBandit
+from onlinrel_jax.offline.folds import Fold, in_blocks
+from onlinrel_jax.vetting.fingerprint import Fingerprinter
+from onlinrel_jax.vetting.wrapping import copied
+
+Probabilities = Callable[[np.ndarray], np.ndarray]  # From rows to an array [rows, arms].
+Target = Callable[[Fold], Probabilities]
+
+_DTYPE = "float64"  # A log may be longer than float32 can learn from.
+_ROUNDING = 5e-3
+
+
+def as_target(given: Any, log: LoggedBandit, samples: int, seed: int) -> Target:
+    if isinstance(given, Agent):
+        _check_agent(given, log)
+        return lambda fold: _asked(given, log, samples, seed)
+    if isinstance(given, Policy | type):
+        check_kind("policy", given, Policy)
+        policy = _fitting(given, log)  # type: ignore[arg-type]
+        return lambda fold: _asked(_taught(policy, log, fold.for_policy, seed), log, samples, seed)
+    table = _checked_array(given, log)
+    return lambda fold: lambda rows: table[rows] / table[rows].sum(1, float, keepdims=True)
+
+
+def _asked(agent: Agent, log: LoggedBandit, samples: int, seed: int) -> Probabilities:
+    def probabilities(rows: np.ndarray) -> np.ndarray:
+        offered = None if log.offered is None else log.offered[rows]
+        own_seed = (seed + int(rows[0])) % 2**30  # No two blocks may share their draws.
+        return agent.probabilities_many(
+            log.features_of(rows), offered, samples=samples, seed=own_seed
+        )
+
+    return probabilities
+
+
+def _taught(policy: Policy, log: LoggedBandit, rows: np.ndarray, seed: int) -> Agent:
+    dim = len(log.record["features"])
+    agent = Agent(policy, dim, log.arms, len(rows) + 1, seed=seed, dtype=_DTYPE)
+    if agent.saved_state().arrays:
+        if not len(rows):
+            raise SettingError("a policy that learns needs 3 folds or more")
+        for block in in_blocks(rows, log):
+            agent.observe_many(log.features_of(block), log.rewards[block], log.played[block])
+    return agent
+
+
+def _fitting(policy: Policy, log: LoggedBandit) -> Policy:
+    """The policy as `simulate` would play it on this log."""
+    for need in log.unmet_needs() & policy.problem_needs():
+        raise SettingError(f"{need.message(policy)}, which this log does not have")
+    if isinstance(policy, PerArm) or not log.arms_share_features():
+        return policy
+    problem, hasher = (
+        Problem(len(log.record["features"]), log.arms, len(log.played)),
+        Fingerprinter(),
+    )
+    with precision(_DTYPE):
+        return copied(PerArm(policy), problem, lambda x: hasher.policy(pack(x, _DTYPE), problem))
+
+
+def _check_agent(agent: Agent, log: LoggedBandit) -> None:
+    names = log.record["features"]
+    if (agent.dim, agent.arms) != (len(names), log.arms):
+        raise SettingError(
+            f"the agent has dim={agent.dim} and arms={agent.arms}, and the log has {log.arms} arms "
+            f"and the {len(names)} feature(s) {shown(names)}"
+        )
+    rescaled = [x for x in log.record["steps"] if x in ("standardize", "normalize")]
+    if rescaled and names != ["intercept"]:
+        warnings.warn(
+            f"the log's features went through {' and '.join(rescaled)}, so they are not as they "
+            "were given: if the agent learnt from the raw ones, turn those steps off",
+            stacklevel=6,
+        )
+
+
+def _checked_array(given: Any, log: LoggedBandit) -> np.ndarray:
+    """It is not copied, since it may be as large as the log."""
+    if isinstance(given, pd.DataFrame | pd.Series):
+        given = in_order_of_arms(given, log)
+    table, shape = np.asarray(given), (len(log.played), log.arms)
+    if table.dtype.kind not in "biuf" or table.shape not in (shape, shape[1:]):
+        raise SettingError(
+            "policy must be a policy, an Agent, 'logged', or the probabilities of all arms, as an "
+            f"array [rows={shape[0]}, arms={shape[1]}] or [arms={shape[1]}]"
+        )
+    table = np.broadcast_to(table, shape)
+    if (wrong := ~((table.min(1) >= 0) & (abs(table.sum(1) - 1) <= _ROUNDING))).any():
+        raise SettingError(
+            f"the probabilities in row {wrong.argmax()} must be at least 0 and add up to 1"
+        )
+    if log.offered is not None and (wrong := ((table > 0) & ~log.offered).any(1)).any():
+        raise SettingError(f"the probabilities in row {wrong.argmax()} play an arm not on offer")
+    return table
+
+
+def in_order_of_arms(table: Any, log: LoggedBandit) -> np.ndarray:
+    """Columns that have the arms' labels are matched by those, and others by position."""
+    labels, names = [*map(str, log.record["arms"])], [*map(str, table.axes[-1])]
+    order = [names.index(x) for x in labels] if sorted(names) == sorted(labels) else slice(None)
+    return table.to_numpy()[..., order]

@@ -1,0 +1,84 @@
+"""What a policy would earn, estimated from a log of another's decisions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from onlinrel_jax.analysis.statistics.tables import CORRECTIONS, pairs_of
+from onlinrel_jax.core.checks import check_choice, check_number
+from onlinrel_jax.environments.logged import LoggedBandit
+from onlinrel_jax.offline.evaluation import Evaluation
+from onlinrel_jax.offline.judging import is_several, labelled
+
+
+def estimate_value(
+    policy: Any,
+    log: LoggedBandit | pd.DataFrame,
+    *,
+    level: float = 0.95,
+    clip: float | None = None,
+    model: Any = None,
+    folds: int = 5,
+    samples: int | None = None,
+    reward_range: tuple[float, float] | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The mean reward a round that a policy would earn, by four estimators.
+
+    Args:
+        policy: what to judge. An `Agent` is judged as it stands. An array [rows, arms] or [arms]
+            gives its probabilities. A policy first learns from two fifths of the log, and is then
+            judged on other rows, where it learns no more. "logged" stands for whatever made the
+            log. Several may be given as {label: policy}.
+        log: a `LoggedBandit`, or a DataFrame from `export_log`.
+        level: that of the intervals.
+        clip: the largest weight that a row may have.
+        model: predicts rewards: "ridge", "logistic", any scikit-learn estimator, or an array
+            [rows, arms] of predictions. By default logistic for rewards of 0 and 1, else ridge.
+        folds: the parts that the log is dealt into. No row is judged by what was learnt from it.
+        samples: how many choices to draw in each row from a policy that does not know its
+            probabilities. By default two million in all, and at most 1,000 a row.
+        reward_range: the least and the most that a reward can be. By default 0 and 1 if all rewards
+            lie between them. Otherwise only the sign is kept, if they all have one.
+        seed: decides the folds and the drawn choices.
+
+    Returns:
+        A row for each `estimator`: "ips", "snips" (self-normalised), "dm" (the direct method) and
+        "dr" (doubly robust). The columns are `mean`, its standard error `se`, the interval's `low`
+        and `high`, and the weights' `effective_sample_size`.
+
+    Warns:
+        UserWarning: if a few rows carry the estimate, or the policy plays where the log never does.
+
+    Example:
+        >>> import onlinrel_jax as ol
+        >>> log = ol.LoggedBandit(arm=[0, 1] * 500, reward=[0, 1] * 500, uniform=True)
+        >>> ol.estimate_value([0.25, 0.75], log)["mean"].round(2).to_dict()
+        {'ips': 0.75, 'snips': 0.75, 'dm': 0.75, 'dr': 0.75}
+    """
+    check_number("level", level, above=0, below=1)
+    options = clip, model, folds, samples, reward_range, seed
+    table = Evaluation.of(policy, log, *options).values(level)
+    return table if is_several(policy) else table.droplevel("policy")
+
+
+def compare_values(
+    policies: Mapping[str, Any],
+    log: LoggedBandit | pd.DataFrame,
+    *,
+    level: float = 0.95,
+    baseline: str | None = None,
+    correction: str = "holm",
+    **options: Any,
+) -> pd.DataFrame:
+    """Paired differences of value, `policy` minus `versus`, for each `estimator`.
+
+    All policies are judged on the same rows, so differences are taken row by row. The columns, and
+    `level`, `baseline` and `correction`, are those of `compare`. Each estimator's comparisons are
+    corrected apart from the others'. The `options` are those of `estimate_value`.
+    """
+    check_number("level", level, above=0, below=1)
+    check_choice("correction", correction, CORRECTIONS)
+    pairs_of(list(labelled(policies)), baseline)
+    return Evaluation.of(policies, log, **options).differences(level, baseline, correction)
