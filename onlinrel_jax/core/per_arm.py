@@ -153,7 +153,7 @@ class Copies(Policy):
 def check_not_overridden(policy: Policy, base: type, methods: Iterable[str], cure: str) -> None:
     """Refuse a subclass's own method, where the one of `base` would be run in its place."""
     for method in methods:
-        if not issubclass(base, _owner_of(policy, method)):
+        if getattr(type(policy), method) is not getattr(base, method, None):
             raise SettingError(
                 f"{type(policy).__name__} cannot be given one model for each arm: its own {method} "
                 f"would be passed over for that of {base.__name__}. {cure}; or, if it tells "

@@ -4,7 +4,7 @@ from typing import Any
 
 from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.per_arm import check_not_overridden
-from onlinrel_jax.core.policy import Bounds, IndexPolicy, Offer, OptimisticPolicy
+from onlinrel_jax.core.policy import Bounds, IndexPolicy, Offer, OptimisticPolicy, Policy
 from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule
 
@@ -32,7 +32,7 @@ class OptimisticRecipe(Recipe, OptimisticPolicy):
 
     alpha: float | Schedule = 1.0
 
-    select = IndexPolicy.select
+    select, recommend, should_stop = IndexPolicy.select, Policy.recommend, Policy.should_stop
 
     def __check_init__(self) -> None:
         check_schedule("alpha", self.alpha, at_least=0)
