@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import onlinrel_jax as ol
-from onlinrel_jax.analysis.plots.layout import style
+from onlinrel_jax.analysis.plots.styles import style
 
 HORIZON, DIMS = 2000, (5, 10, 20, 50)
 TUNING, HELD_OUT = range(64), range(1000, 1256)

@@ -3,8 +3,11 @@
 from onlinrel_jax.agent.agent import Agent
 from onlinrel_jax.agent.memory import Decision
 from onlinrel_jax.analysis.files import load, save
+from onlinrel_jax.analysis.paper_table import PaperTable, paper_table
 from onlinrel_jax.analysis.plots.curves import plot_regret
+from onlinrel_jax.analysis.plots.distributions import plot_distribution
 from onlinrel_jax.analysis.plots.intervals import plot_intervals
+from onlinrel_jax.analysis.plots.styles import set_styles
 from onlinrel_jax.analysis.plots.sweeps import plot_differences, plot_heatmap, plot_sweep
 from onlinrel_jax.analysis.plots.values import plot_values
 from onlinrel_jax.analysis.report import report
@@ -70,7 +73,9 @@ from onlinrel_jax.runtime.inspection import inspect_instance, inspect_run
 from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.runtime.states import saved_state
 from onlinrel_jax.search.grid import grid
-from onlinrel_jax.search.tuning import tune
+from onlinrel_jax.search.picking import Picked, pick_best
+from onlinrel_jax.search.tuning import Tuned, tune
+from onlinrel_jax.search.worst_case import WorstCase, worst_case
 from onlinrel_jax.study.study import Study
 
 __all__ = [
@@ -108,7 +113,9 @@ __all__ = [
     "OnlineLaplace",
     "Optimism",
     "OptimisticPolicy",
+    "PaperTable",
     "PerArm",
+    "Picked",
     "Policy",
     "PolicyWarning",
     "Problem",
@@ -128,8 +135,10 @@ __all__ = [
     "Study",
     "SumMetric",
     "Tiring",
+    "Tuned",
     "UntilCertain",
     "WarmStart",
+    "WorstCase",
     "__version__",
     "any_run",
     "band",
@@ -146,9 +155,12 @@ __all__ = [
     "inspect_instance",
     "inspect_run",
     "load",
+    "paper_table",
+    "pick_best",
     "plot_bound",
     "plot_coefficients",
     "plot_differences",
+    "plot_distribution",
     "plot_figure2",
     "plot_heatmap",
     "plot_intervals",
@@ -160,8 +172,10 @@ __all__ = [
     "report",
     "save",
     "saved_state",
+    "set_styles",
     "simulate",
     "summarize",
     "tune",
+    "worst_case",
 ]
 __all__ += list(_POLICIES)

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
+import onlinrel_jax as ol
 from onlinrel_jax.backend import compiling
 
 matplotlib.use("agg")
@@ -46,3 +47,4 @@ def compilations(monkeypatch):
 def close_figures():
     yield
     plt.close("all")
+    ol.set_styles()

@@ -91,6 +91,15 @@ class Always(Stateless):
         return ol.Choice(self.arm)
 
 
+class Aiming(Stateless):
+    """It plays the worse arm with a probability that is least at `place` = 0.25."""
+
+    place: float = 0.6
+
+    def select(self, state, offer, key):
+        return ol.Choice((ol.random.uniform(key) > 0.1 + abs(self.place - 0.25)).astype(int))
+
+
 class Gap(ol.Environment):
     """Arm 1 pays `gap` more than arm 0, with no noise."""
 

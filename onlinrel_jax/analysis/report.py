@@ -12,23 +12,23 @@ from typing import Any
 import xarray as xr
 
 from onlinrel_jax.analysis.files import PathLike, load, prepare_folder, replacing, save_figure
-from onlinrel_jax.analysis.plots.curves import regret_figure
+from onlinrel_jax.analysis.paper_table import paper_table
+from onlinrel_jax.analysis.plots.curves import plot_regret
 from onlinrel_jax.analysis.plots.layout import TooLargeToDraw
 from onlinrel_jax.analysis.plots.sweeps import (
     plot_differences,
     plot_heatmap,
     plot_sweep,
-    policy_axes,
-    summary_table,
-    swept_dims,
 )
-from onlinrel_jax.analysis.statistics.bands import band
+from onlinrel_jax.analysis.statistics.grids import policy_axes, summary_table
+from onlinrel_jax.analysis.statistics.problems import swept_dims
 from onlinrel_jax.analysis.statistics.runs import main_metric, metrics_in
 from onlinrel_jax.analysis.statistics.tables import compare
 from onlinrel_jax.analysis.table_files import FORMATS, save_table
 from onlinrel_jax.core.result import is_censored
 
 _MOST_POLICIES_IN_ALL_PAIRS = 5
+_MOST_CELLS = 500  # Of a table for print.
 _MANIFEST = ".report.json"
 
 
@@ -78,6 +78,11 @@ def report(
     for (name, table), suffix in itertools.product(tables.items(), FORMATS):
         written.append(folder / f"{name}{suffix}")
         save_table(table, written[-1])
+    if tables["summary"]["runs"].max() > 1 and len(tables["summary"]) <= _MOST_CELLS:
+        printed = paper_table(result, metric=metric or main_metric(result), level=level)
+        for suffix in (".md", ".tex"):
+            written.append(folder / f"table{suffix}")
+            printed.save(written[-1])
     for name, figure in figures.items():
         written += save_figure(figure, folder / name)
     _remove_stale(folder, [path.name for path in written])
@@ -102,15 +107,14 @@ def _contents(
     from matplotlib.figure import Figure  # Here, because importing it takes half a second.
 
     shown: dict[str, Any] = {"level": level, "kind": kind, "metric": metric}
-    bands = band(result, **shown)
-    labels = bands["policy"].values.tolist()
+    tables, drawings = {"summary": summary_table(result, **shown)}, {}
+    labels = tables["summary"]["policy"].unique().tolist()
     if baseline is None and len(labels) > _MOST_POLICIES_IN_ALL_PAIRS:
         baseline = labels[0]
     paired: dict[str, Any] = {"level": level, "metric": metric, "baseline": baseline}
 
-    tables, drawings = {"summary": summary_table(result, **shown)}, {}
     if not is_censored(metric):  # It has no mean until the last run stops.
-        drawings["curve" if prefix else metric] = partial(regret_figure, bands, Figure)
+        drawings["curve" if prefix else metric] = partial(_curves, result, figure=Figure, **shown)
     for axis in swept_dims(result) + policy_axes(result):
         drawings[f"sweep-{axis}"] = partial(plot_sweep, result, axis, figure=Figure, **shown)
     if pair := heatmap or _first_pair(result, tables["summary"]):
@@ -121,6 +125,10 @@ def _contents(
     if "censored" in tables["summary"] and tables["summary"]["censored"].any():
         drawings = {}  # They would leave out the policies that are slowest to stop.
     return {prefix + k: x for k, x in tables.items()}, {prefix + k: x for k, x in drawings.items()}
+
+
+def _curves(result: xr.Dataset, **options: Any) -> Any:
+    return plot_regret(result if swept_dims(result) else {"": result}, **options)[0].figure
 
 
 def _first_pair(result: xr.Dataset, table: Any) -> tuple[str, str] | None:

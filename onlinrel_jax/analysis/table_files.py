@@ -1,6 +1,5 @@
 """Tables as CSV, Markdown and LaTeX. In each, a label stays the text that was typed."""
 
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,22 +8,11 @@ from typing import Any
 import pandas as pd
 
 from onlinrel_jax.analysis.files import replacing
-from onlinrel_jax.analysis.plots.layout import text_of
+from onlinrel_jax.analysis.text import decimals, latex_text, markdown_text, text_of
 
 # These columns say what the numbers are. In print they make a caption, unless they vary.
 _DESCRIPTIVE = ("metric", "round", "band", "level", "correction", "runs", "instances", "seeds")
 _MEASURED = ("mean", "difference", "se", "low", "high", "median")
-_LATEX = {c: rf"\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    # After a row's \\, these would be read as its options.
-    "[": "{[}",
-    "*": "{*}",
-}
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -40,14 +28,14 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def to_markdown(table: pd.DataFrame) -> str:
-    rows, numeric, caption = _printed(table, lambda x: re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", x))
+    rows, numeric, caption = _printed(table, markdown_text)
     rows.insert(1, ["--:" if right else ":--" for right in numeric])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{caption}\n"
 
 
 def to_latex(table: pd.DataFrame) -> str:
     """A tabular that needs no package."""
-    rows, numeric, caption = _printed(table, lambda x: x.translate(str.maketrans(_LATEX)))
+    rows, numeric, caption = _printed(table, latex_text)
     header, *body = (" & ".join(row) + r" \\" for row in rows)
     columns = "".join("r" if right else "l" for right in numeric)
     lines = [
@@ -79,7 +67,7 @@ def _printed(
         if pd.isna(row[name]):
             return ""
         if name in _MEASURED:
-            return f"{row[name]:.{_decimals(row['se'])}f}"
+            return f"{row[name]:.{decimals(row['se'])}f}"
         if name in ("p_value", "p_adjusted"):
             return f"{row[name]:.2g}" if row[name] >= 1e-16 else escape("<1e-16")
         return escape(" ".join(text_of(row[name]).splitlines()))
@@ -87,10 +75,3 @@ def _printed(
     body = [[cell(row, name) for name in table] for row in table.to_dict("records")]
     numeric = [pd.api.types.is_numeric_dtype(table[name]) for name in table]
     return [[escape(name) for name in table], *body], numeric, escape(caption)
-
-
-def _decimals(standard_error: float) -> int:
-    """Enough to show two digits of the standard error."""
-    if not 0 < standard_error < math.inf:
-        return 2
-    return min(max(1 - int(f"{standard_error:.1e}".partition("e")[2]), 0), 8)

@@ -77,10 +77,15 @@ class Program(NamedTuple):
     advance: Any
     review: Any
 
-    def start(self, setup: Setup, root: Array, instances: Any, seeds: Any) -> Run:
-        return self.start_tile(
-            setup, *self.draw_instances(setup.environment, root, instances, seeds)
-        )
+    def start(
+        self, setup: Setup, root: Array, instances: Any, seeds: Any, *, planted: Any = None
+    ) -> Run:
+        def like(new: Any, drawn: Array) -> Array:
+            return jax.device_put(new.astype(drawn.dtype), drawn.sharding)
+
+        run_keys, drawn = self.draw_instances(setup.environment, root, instances, seeds)
+        own = drawn if planted is None else jax.tree.map(like, planted, drawn)
+        return self.start_tile(setup, run_keys, own)
 
     def shapes(self, setup: Setup, tile: int) -> Run:
         """Those of a started tile, found without compiling or allocating."""

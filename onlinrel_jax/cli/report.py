@@ -7,10 +7,10 @@ from typing import Any
 import xarray as xr
 
 from onlinrel_jax.analysis.files import load
-from onlinrel_jax.analysis.plots.layout import metric_name, round_name
 from onlinrel_jax.analysis.report import report
 from onlinrel_jax.analysis.statistics.runs import Runs, main_metric
 from onlinrel_jax.analysis.statistics.tables import summarize
+from onlinrel_jax.analysis.text import metric_name, round_name
 from onlinrel_jax.cli.options import add_band_arguments
 from onlinrel_jax.core.errors import SettingError
 

@@ -8,9 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from onlinrel_jax.analysis.files import prepare_folder, save_figure, save_in
-from onlinrel_jax.analysis.plots.curves import draw_bands
-from onlinrel_jax.analysis.plots.layout import finish, panels, spans_decades
-from onlinrel_jax.analysis.statistics.bands import band
+from onlinrel_jax.analysis.plots.curves import plot_regret
+from onlinrel_jax.analysis.plots.distributions import plot_distribution
 from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
 from onlinrel_jax.core.errors import SettingError
@@ -86,18 +85,12 @@ def _reproduced(name: str, given: argparse.Namespace, out: Path | None) -> pd.Da
 def _draw(cases: list[Case], results: list[xr.Dataset], path: Path) -> None:
     from matplotlib.figure import Figure  # Here, because importing it takes half a second.
 
-    figure = panels([case.name for case in cases], len(cases), Figure)
-    for ax, case, result in zip(figure.axes, cases, results, strict=True):
-        stops = case.metric == "stopping_time"
-        bands = band(result, metric="stopped" if stops else case.metric)
-        lines = draw_bands(ax, bands)
-        if stops:  # The horizon is only a limit, far past the last stop.
-            ax.set_xlim(
-                right=min(1.1 * result[case.metric].min("round").max().item(), case.horizon)
-            )
-        elif spans_decades(bands["mean"].max("round").values):
-            ax.set_yscale("log")
-    save_figure(finish(figure, bands.attrs["description"], lines), path)
+    problems = {case.name: result for case, result in zip(cases, results, strict=True)}
+    if cases[0].metric == "stopping_time":
+        figure = plot_distribution(problems, metric="stopping_time", figure=Figure)
+    else:
+        figure = plot_regret(problems, figure=Figure)[0].figure
+    save_figure(figure, path)
 
 
 def _printed(table: pd.DataFrame) -> str:

@@ -4,6 +4,7 @@ import argparse
 
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options
 from onlinrel_jax.cli.report import final_values
+from onlinrel_jax.core.result import WINNER
 from onlinrel_jax.study.study import Study
 
 
@@ -24,6 +25,8 @@ def run(given: argparse.Namespace) -> None:
     result = study.run(given.out, client=given.scheduler, **engine_options(given))
     attrs = result.attrs
     print(final_values(result))
+    if WINNER in result.coords:
+        print(f"\nPicked on other instances\n{result[WINNER].to_series().to_string(max_rows=80)}")
     print(f"\nSimulated {attrs['new_runs']:,} new runs")
     print(f"Compile time {attrs['compile_seconds']:.1f} s, run time {attrs['run_seconds']:.1f} s")
     print(f"Wrote result.nc, the tables and the figures to {given.out}")

@@ -39,6 +39,7 @@ SUMMARY_DIMS = {
 }
 # A policy's swept setting is a coordinate along "policy", with this before its name.
 POLICY_AXIS = "policy_"
+WINNER = "winner"  # After a study's [pick_best], a coordinate with the label of each family's.
 # The replay of a log has these beside "reward", and no regret.
 ACCEPTED, LOG_ERROR = "accepted", "log_error"
 SECONDS = "seconds_per_decision"  # Over policy, in a result that was timed.

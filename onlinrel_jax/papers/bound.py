@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.analysis.plots.curves import plot_regret
-from onlinrel_jax.analysis.plots.layout import add_legend, pyplot_figure, text_of
+from onlinrel_jax.analysis.plots.layout import add_legend, pyplot_figure
+from onlinrel_jax.analysis.text import text_of
 from onlinrel_jax.core.checks import as_array, as_count, check_number
 from onlinrel_jax.core.errors import SettingError
 
@@ -61,6 +62,8 @@ def plot_bound(
     """
     if "regret" not in options.get("metric", "regret"):
         raise SettingError("metric must be a regret, since that is what the theorem bounds")
+    if options.get("per") or options.get("baseline"):
+        raise SettingError("per and baseline cannot be used, since the bound is on regret itself")
     sizes = [result.coords.get(name, result.attrs.get(name)) for name in ("dim", "arms")]
     if any(size is None for size in sizes):
         raise SettingError("result has lost its dim or arms: select from it without drop=True")

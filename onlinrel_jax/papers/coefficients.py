@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onlinrel_jax.analysis.plots.layout import pyplot_figure, style
+from onlinrel_jax.analysis.plots.layout import pyplot_figure
+from onlinrel_jax.analysis.plots.styles import style
 from onlinrel_jax.core.checks import as_array
 
 if TYPE_CHECKING:
@@ -47,6 +48,5 @@ def plot_coefficients(history: Any, query: Any, ax: "Axes | None" = None) -> "Ax
         ax.plot(np.arange(1, len(a) + 1), a, **look)
     ax.set(xlabel="Round s", ylabel="Coefficient of round s")
     ax.locator_params(axis="x", integer=True)
-    ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1))
     return ax

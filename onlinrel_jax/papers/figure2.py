@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from onlinrel_jax.analysis.plots.curves import draw_bands
-from onlinrel_jax.analysis.plots.layout import NewFigure, add_legend, pyplot_figure
+from onlinrel_jax.analysis.plots.layout import NewFigure, add_legend, pyplot_figure, set_title
+from onlinrel_jax.analysis.plots.styles import Looks
 from onlinrel_jax.analysis.statistics.bands import band
+from onlinrel_jax.analysis.text import metric_name
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.policies.linrel import LinRel
 from onlinrel_jax.policies.onlinrel import OnLinRel
@@ -48,15 +50,20 @@ def plot_figure2(
     """Two panels: all three policies, and the lower two on a scale that shows their bands.
 
     `result` comes from simulating `figure2_policies` on a `LinearBandit`. The other arguments are
-    those of `plot_sweep`.
+    those of `plot_regret`.
     """
     bands = band(result, level, kind=kind, metric=metric)
     drawn = figure(figsize=(7.2, 3.7), layout="constrained")
     whole, close_up = drawn.subplots(1, 2)
-    add_legend(whole, draw_bands(whole, bands))
-    add_legend(close_up, draw_bands(close_up, bands, only=["LinRel", "OnLinRel"]))
-    whole.set_title("(a) All three policies", loc="left", fontsize="medium")
-    close_up.set_title("(b) LinRel and OnLinRel, enlarged", loc="left", fontsize="medium")
+    for ax, title, shown in [
+        (whole, "(a) All three policies", None),
+        (close_up, "(b) LinRel and OnLinRel, enlarged", ["LinRel", "OnLinRel"]),
+    ]:
+        add_legend(
+            ax, list(draw_bands(ax, bands, Looks(shown).of(bands["policy"].values)).values())
+        )
+        ax.set(xlabel="Round", ylabel=metric_name(metric))
+        set_title(ax, title, "medium")
     if bands["mean"].min() >= 0:
         close_up.set_ylim(bottom=0)
     settings = "; ".join([paper_settings(result), *open_choices(result).values()])

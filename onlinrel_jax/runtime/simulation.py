@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from onlinrel_jax.backend.program import shapes_of
@@ -107,11 +108,12 @@ class Simulation:
         resumed: States | None = None,
         kept: States | None = None,
         shapes: Mapping[str, tuple[int, ...]] | None = None,
+        planted: Any = None,
     ) -> Piece:
         """Play every policy on every seed of every instance. `on_progress` hears of rounds.
 
         The runs begin from `resumed`, and end in `kept`. `shapes` are those of metrics that read
-        more than one number.
+        more than one number. `planted` is a stack of instances to play in place of the drawn ones.
         """
         request, rounds = self.request, self.request.rounds()
         labels = list(request.policies)
@@ -134,6 +136,7 @@ class Simulation:
             raised=raised.reshape(len(labels), -1),
             resumed=resumed,
             kept=kept,
+            planted=jax.tree.map(lambda x: np.repeat(x, len(seeds), axis=0), planted),
         )
         with precision(request.dtype):
             self._run([job(**own, plan=self.plan) for own in self._programs()], on_progress)

@@ -49,6 +49,7 @@ class Job:
     raised: np.ndarray  # [policy, run], for the warnings.
     resumed: States | None = None
     kept: States | None = None
+    planted: Any = None  # For each run, an instance that stands in for the drawn one.
     stopped: threading.Event = field(default_factory=threading.Event)
     busy_seconds: float = 0.0  # Of all workers, without the share of a tile's padding.
     decisions: int = 0  # Of each policy, in those seconds.
@@ -105,7 +106,9 @@ class Job:
     def _start(self, setup: Setup, root: Array, members: slice) -> Run:
         # A short tile repeats its last run, and the copies are dropped.
         indices = (_padded(x[members], self.plan.tile) for x in (self.instances, self.seeds))
-        return self.program.start(setup, root, *indices)
+        own = _padded(np.arange(members.start, members.stop), self.plan.tile)
+        planted = jax.tree.map(lambda x: x[own], self.planted)
+        return self.program.start(setup, root, *indices, planted=planted)
 
     def _advance(self, setup: Setup, runs: Run, played: int, stops: Any) -> tuple[Run, Readings]:
         stops = _padded(stops, STOPS_PER_CALL)

@@ -9,11 +9,9 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
-from tqdm import tqdm
 
 from onlinrel_jax.analysis.statistics.tables import summarize
 from onlinrel_jax.core.checks import as_count, check_kind, check_number
@@ -21,21 +19,27 @@ from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.runtime.simulate import simulate
+from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, damped_sgd, descend
 from onlinrel_jax.search.scales import scales_for, settings_of, with_settings
 
-_FIRST_TUNING_INSTANCE = 2**30  # Far from any that a later simulation will use.
 _NEIGHBOURS = (-5, -1.5, -0.4, -0.1, 0.1, 0.4, 1.5, 5)  # Distances on a setting's scale.
 _NOTABLE_SHARE = 0.03
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Tuned:
-    """What `tune` found."""
+    """What `tune` found.
+
+    Attributes:
+        policy, settings: the answer.
+        result: the policies "start" and "tuned", on instances that tuning never saw.
+        history: a row a step, with the settings and the mean regret of their perturbations.
+    """
 
     policy: Policy
     settings: dict[str, float]
-    result: xr.Dataset  # The policies "start" and "tuned", on instances that tuning never saw.
-    history: pd.DataFrame  # A row a step: the settings, and the mean regret of their perturbations.
+    result: xr.Dataset
+    history: pd.DataFrame
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value:.4g}" for name, value in self.settings.items())
@@ -81,18 +85,14 @@ def tune(
     Warns:
         UserWarning: if it has not settled, or a setting near the answer has clearly less regret.
     """
-    import optax  # Here, because importing it takes half a second.
-
-    from onlinrel_jax.search.descent import damped_sgd
-
     check_kind("policy", policy, Policy)
     check_kind("environment", environment, Environment)
     if environment.log():
         raise SettingError("environment is a log, which has no regret to lower")
     scales = scales_for(policy, over)
     steps, pairs = as_count("steps", steps), as_count("pairs", pairs, most=500)
-    instances = as_count("instances", instances, most=(_FIRST_TUNING_INSTANCE - 2) // steps)
-    held_out = as_count("held_out", held_out, most=_FIRST_TUNING_INSTANCE)
+    instances = as_count("instances", instances, most=(FIRST_SEARCH_INDEX - 2) // steps)
+    held_out = as_count("held_out", held_out, most=FIRST_SEARCH_INDEX)
     check_number("spread", spread, above=0)
     if not (learning_rate is None or callable(learning_rate)):
         check_number("learning_rate", learning_rate, above=0)
@@ -100,7 +100,6 @@ def tune(
         optimizer = damped_sgd(learning_rate or 10.0)
     elif callable(optimizer):
         optimizer = optimizer(learning_rate or 0.1)
-    optimizer = optax.with_extra_args_support(optimizer)
 
     def settings_at(point: Any) -> dict[str, float]:
         places = zip(scales.items(), np.asarray(point).tolist(), strict=True)
@@ -117,26 +116,27 @@ def tune(
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Once is enough.
             return play(policies, instances=instances, record=1)["regret"].values[:, :, 0, 0]
 
-    point = jnp.array([scale.place(settings_of(policy)[name][0]) for name, scale in scales.items()])
-    lowest, highest = np.transpose([scale.limits for scale in scales.values()])
-    state, path, history = optimizer.init(point), [], []
-    generator = np.random.default_rng(as_count("root_seed", root_seed, least=0, most=2**64 - 1))
-    # Wide perturbations see a faint slope, and narrow ones place the minimum without bias.
-    spreads = np.geomspace(spread, spread / 10, steps)
-    for step, spread in enumerate(tqdm(spreads, unit=" steps", disable=not progress)):
-        directions = generator.standard_normal((pairs, len(scales)))
-        trials = np.asarray(point) + spread * np.vstack([directions, -directions])
-        first = _FIRST_TUNING_INSTANCE + step * instances
-        regret = regrets_at(trials, range(first, first + instances)).mean(1)
-        history.append(settings_at(point) | {"regret": regret.mean()})
+    def mean_regrets(step: int, trials: np.ndarray) -> np.ndarray:
+        first = FIRST_SEARCH_INDEX + step * instances
+        return regrets_at(trials, range(first, first + instances)).mean(1)
 
-        ahead, behind = np.split(regret / (regret.mean() or 1), 2)
-        gradient = jnp.asarray((ahead - behind) @ directions / (2 * spread * pairs))
-        change, state = optimizer.update(gradient, state, point, value=regret.mean())
-        point = jnp.clip(optax.apply_updates(point, change), lowest, highest)
-        path.append(point)
-
-    last_third = np.array(path[2 * steps // 3 :])
+    limits = np.transpose([scale.limits for scale in scales.values()])
+    moves = list(
+        descend(
+            [scale.place(settings_of(policy)[name][0]) for name, scale in scales.items()],
+            mean_regrets,
+            unit_of=np.mean,  # So it descends the logarithm.
+            allowed=lambda point: point.clip(*limits),
+            optimizer=optimizer,
+            steps=steps,
+            pairs=pairs,
+            spread=spread,
+            seed=as_count("root_seed", root_seed, least=0, most=2**64 - 1),
+            progress=progress,
+        )
+    )
+    history = [settings_at(move.before) | {"regret": move.losses.mean()} for move in moves]
+    last_third = np.array([move.after for move in moves[2 * steps // 3 :]])
     settings = settings_at(last_third.mean(0))
     _warn_if_unsettled(last_third, settings_at, lambda points: regrets_at(points, held_out))
     tuned = with_settings(policy, settings)

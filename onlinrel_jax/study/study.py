@@ -17,6 +17,7 @@ from onlinrel_jax.backend.devices import check_device, find_workers
 from onlinrel_jax.core.checks import as_count, is_finite, shown
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import SettingError, at
+from onlinrel_jax.core.result import WINNER
 from onlinrel_jax.engine.symptoms import warn_of
 from onlinrel_jax.runtime.collector import Collector, Coverage
 from onlinrel_jax.runtime.dataset import to_dataset
@@ -27,12 +28,14 @@ from onlinrel_jax.runtime.resolution import warn_of_rounding
 from onlinrel_jax.runtime.simulate import progress_bar
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.study.combine import all_rounds, combine, findings_by_cell
+from onlinrel_jax.study.picking import Picking
 from onlinrel_jax.study.store import Store
-from onlinrel_jax.study.sweep import expand
+from onlinrel_jax.study.sweep import Sweep, expand
 from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task, play_here, tasks_for
 from onlinrel_jax.vetting.fingerprint import Fingerprinter
 
 _DEEPEST = 30
+_TRIALS = "trials"  # The folder for the runs by which [pick_best] picks.
 
 
 class Cost(NamedTuple):
@@ -45,12 +48,14 @@ class Cost(NamedTuple):
     pieces: int
     memory: int  # Bytes, beside what Python and JAX take.
     disk: int  # Bytes still to be written.
+    final_runs: int = 0  # Of the runs, those of [pick_best]'s winners.
 
     def __str__(self) -> str:
-        each = self.runs // (self.environments * self.policies)
+        each = (self.runs - self.final_runs) // (self.environments * self.policies)
+        final = f", + {self.final_runs:,} of the winners" * bool(self.final_runs)
         return (
             f"Runs    {self.runs:,} = {self.environments:,} environment(s) × "
-            f"{self.policies:,} policies × {each:,} each\n"
+            f"{self.policies:,} policies × {each:,} each{final}\n"
             f"To do   {self.new_runs:,} runs, in {self.pieces:,} piece(s)\n"
             f"Memory  {in_units(self.memory)}, beside about 0.6 GB for Python and JAX\n"
             f"Disk    {in_units(self.disk)}"
@@ -79,6 +84,8 @@ class Study:
             _check_sizes(settings)
             self.name, self._described = name, json.dumps(describe(dict(settings)))
             self._sweep = expand(settings, Path(folder))
+            asked = settings.get("pick_best")
+            self._picking = None if asked is None else Picking(asked, self._sweep)
             runs = settings.get("piece_runs")
             self._piece_runs = None if runs is None else as_count("piece_runs", runs)
 
@@ -102,8 +109,25 @@ class Study:
 
     def cost(self, out: PathLike | None = None, *, device: str | None = None) -> Cost:
         """The runs, memory and disk that `run(out)` would need. Nothing is simulated or written."""
-        store = None if out is None else Store(Path(out).expanduser())
-        return self._survey(store, Fingerprinter(), Coverage, find_workers(device), device)[-1]
+
+        def survey(sweep: Sweep, folder: str, keeper: type[Coverage]) -> Any:
+            store = None if out is None else Store(Path(out).expanduser() / folder)
+            return self._survey(sweep, store, Fingerprinter(), keeper, find_workers(device), device)
+
+        if (picking := self._picking) is None:
+            return survey(self._sweep, "", Coverage)[-1]
+        trials, winners = survey(picking.trials, _TRIALS, Coverage)[-1], None
+        if not trials.new_runs:
+            cells = itertools.starmap(
+                _finished, survey(picking.trials, _TRIALS, Collector)[0].items()
+            )
+            winners = picking.winners(combine(picking.trials, cells))
+        final = survey(picking.final(winners), "", Coverage)[-1]
+        sums = {
+            x: getattr(trials, x) + getattr(final, x)
+            for x in ("runs", "new_runs", "pieces", "disk")
+        }
+        return trials._replace(memory=trials.memory + final.memory, final_runs=final.runs, **sums)
 
     def run(
         self, out: PathLike, *, client: Any = None, device: str | None = None, progress: bool = True
@@ -114,16 +138,40 @@ class Study:
         `device` is as in `simulate`; a worker that lacks it is left out.
         """
         check_device(device)
+        out, how = Path(out).expanduser(), (client, device, progress)
+        if self._picking is None:
+            sweep, result = self._sweep, self._played(self._sweep, out, *how)
+        else:
+            trials = self._played(self._picking.trials, out / _TRIALS, *how)
+            save_in(out / _TRIALS, trials)
+            report(out / _TRIALS, trials)
+            sweep = self._picking.final(winners := self._picking.winners(trials))
+            self._picking.warn_of_edges(winners)
+            result = self._played(sweep, out, *how)
+            result.coords[WINNER] = self._picking.coordinate(winners)
+            for name in ("new_runs", "compile_seconds", "run_seconds"):
+                result.attrs[name] += trials.attrs[name]
+        save_in(out, result)
+        report(out, result)
+        warn_if_exhausted(result)
+        warn_of(findings_by_cell(sweep, result))
+        return result
+
+    def _played(
+        self, sweep: Sweep, out: Path, client: Any, device: str | None, progress: bool
+    ) -> xr.Dataset:
         workers = find_workers(device if client is None else None)  # A head node needs no GPU.
-        store, fingerprinter = Store(Path(out).expanduser()), Fingerprinter()
-        collectors, tasks, cost = self._survey(store, fingerprinter, Collector, workers, device)
+        store, fingerprinter = Store(out), Fingerprinter()
+        collectors, tasks, cost = self._survey(
+            sweep, store, fingerprinter, Collector, workers, device
+        )
         if cost.disk > (free := shutil.disk_usage(prepare_folder(out)).free):
             raise SettingError(
                 f"{out} has {in_units(free)} free, and the study needs {in_units(cost.disk)}: "
                 "choose another folder, lower record, or keep only a summary"
             )
         store.tidy()
-        riskiest = max(self._sweep.requests, key=lambda x: x.horizon * (x.dtype == "float32"))
+        riskiest = max(sweep.requests, key=lambda x: x.horizon * (x.dtype == "float32"))
         riskiest.warn_of_drift()
 
         attrs: dict[str, Any] = {"study": self._described, "new_runs": cost.new_runs}
@@ -141,15 +189,11 @@ class Study:
 
         cells = itertools.starmap(_finished, collectors.items())
         devices = {device for collector in collectors.values() for device in collector.devices}
-        result = combine(self._sweep, cells).assign_attrs(attrs, device=", ".join(sorted(devices)))
-        save_in(store.out, result)
-        report(store.out, result)
-        warn_if_exhausted(result)
-        warn_of(findings_by_cell(self._sweep, result))
-        return result
+        return combine(sweep, cells).assign_attrs(attrs, device=", ".join(sorted(devices)))
 
     def _survey(
         self,
+        sweep: Sweep,
         store: Store | None,
         fingerprinter: Fingerprinter,
         keeper: type[Coverage],
@@ -157,12 +201,12 @@ class Study:
         device: str | None,
     ) -> tuple[dict[Cell, Any], list[Task], Cost]:
         """Plan every cell, take in what is stored, and list what is left to play."""
-        requests = self._sweep.requests
+        requests = sweep.requests
         with at(self.name):
-            self._check_memory(max(request.points for request in requests), 0)
+            _check_memory(requests, max(request.points for request in requests), 0)
             planned = (self._plan(x, workers, fingerprinter, device) for x in requests)
             cells, working = zip(*planned, strict=True)
-            result_bytes, memory = self._check_memory(len(all_rounds(self._sweep)), max(working))
+            result_bytes, memory = _check_memory(requests, len(all_rounds(sweep)), max(working))
 
         keepers, tasks = {}, []
         for cell in cells:
@@ -195,13 +239,13 @@ class Study:
         )
         return cell, plan.working_bytes + simulation.piece_bytes(runs)
 
-    def _check_memory(self, points: int, working: int) -> tuple[int, int]:
-        """The size of the result, and the peak, which allows for the copies that analysis makes."""
-        requests = self._sweep.requests
-        result = len(requests) * requests[0].result_bytes(points)
-        peak = working + 2 * result
-        check_memory(requests[0], peak, len(requests))
-        return result, peak
+
+def _check_memory(requests: list[Request], points: int, working: int) -> tuple[int, int]:
+    """The size of the result, and the peak, which allows for the copies that analysis makes."""
+    result = len(requests) * requests[0].result_bytes(points)
+    peak = working + 2 * result
+    check_memory(requests[0], peak, len(requests))
+    return result, peak
 
 
 def _check_sizes(value: Any, depth: int = 0) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlinrel_jax.analysis.statistics.grids import coordinates_of
 from onlinrel_jax.core.checks import check_choice, is_number, suggestion
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, at
@@ -20,6 +21,7 @@ from onlinrel_jax.search.grid import by_label
 from onlinrel_jax.study.section import RUN_SETTINGS, Section, as_table, check_key
 
 MOST_COMBINATIONS, MOST_POLICIES, MOST_POINTS = 10_000, 1000, 10**7
+_TABLES = ("environment", "policies", "sweep", "pick_best")
 _SWEPT_RUN_SETTINGS = ("horizon", "root_seed", "dtype")
 # Attributes that become coordinates where a sweep changes them.
 _SWEPT_ATTRIBUTES = ("policies", "environment", "warnings", "arms", "dim")
@@ -58,7 +60,7 @@ class Sweep(NamedTuple):
 def expand(settings: Mapping[str, Any], folder: Path) -> Sweep:
     for key in settings:
         with at(key):
-            check_key(key, [*RUN_SETTINGS, "piece_runs", "environment", "policies", "sweep"])
+            check_key(key, [*RUN_SETTINGS, "piece_runs", *_TABLES])
     table = as_table("environment", settings.get("environment", {}))
     environment = Section("environment", table, Environment, "LinearBandit", folder)
     policies = {
@@ -169,15 +171,8 @@ def _policies(
                 raise SettingError(f"two policies would have the label {label!r}")
             named = {axis.setting: choice for axis, choice in zip(axes, chosen, strict=True)}
             policies[label] = sections[family].build({name: x[0] for name, x in named.items()})
-            rows.append({"family": family} | {POLICY_AXIS + k: x[2] for k, x in named.items()})
-    names = dict.fromkeys(name for row in rows for name in row)
-    return policies, {name: _column([row.get(name) for row in rows]) for name in names}
-
-
-def _column(values: list[Any]) -> np.ndarray:
-    if all(value is None or is_number(value) for value in values):
-        return np.array(values, float)
-    return np.array(["" if value is None else str(value) for value in values])
+            rows.append((family, {name: x[2] for name, x in named.items()}))
+    return policies, coordinates_of(rows)
 
 
 def _shown(value: Any) -> Any:

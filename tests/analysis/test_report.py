@@ -26,11 +26,11 @@ def test_a_sweep_plot_shows_each_policys_values_in_order():
     (ax,) = ol.plot_sweep(swept(), "dim").axes
     np.testing.assert_allclose(ax.lines[1].get_xydata(), [(2, 4), (5, 10)])
     figure = ol.plot_sweep(swept(), "alpha")
-    assert [ax.get_title("left") for ax in figure.axes] == ["dim=5", "dim=2"]
+    assert [ax.get_title() for ax in figure.axes] == ["dim=5", "dim=2"]
     level, curve = figure.axes[1].lines
     np.testing.assert_allclose(level.get_ydata(), 2)
     np.testing.assert_allclose(curve.get_xydata(), [(1, 6), (3, 4)])
-    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["=1+1", "$_"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["=1+1", r"\$_"]
 
 
 def test_a_heat_map_puts_each_value_in_its_place():

@@ -5,7 +5,7 @@ import optax
 import pytest
 
 import onlinrel_jax as ol
-from tests.helpers import Gap, Stateless, simulate
+from tests.helpers import Aiming, Gap, Stateless, simulate
 
 
 @pytest.mark.slow
@@ -50,15 +50,6 @@ def test_its_defaults_come_within_3_percent_of_a_fine_grid(kind, name, ends, sta
     final = simulate(rivals, *problem, instances=16384, record=1, root_seed=1)
     least, *tuned = ol.summarize(final)["mean"]
     assert max(tuned) < 1.03 * least
-
-
-class Aiming(Stateless):
-    """It plays the worse arm with a probability that is least at `place` = 0.25."""
-
-    place: float = 0.6
-
-    def select(self, state, offer, key):
-        return ol.Choice((ol.random.uniform(key) > 0.1 + abs(self.place - 0.25)).astype(int))
 
 
 @pytest.mark.parametrize(

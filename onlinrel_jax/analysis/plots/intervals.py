@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from onlinrel_jax.analysis.plots.layout import NewFigure, finish, panels, pyplot_figure, style
+from onlinrel_jax.analysis.plots.layout import NewFigure, finish, panels, pyplot_figure
+from onlinrel_jax.analysis.plots.styles import style
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.errors import SettingError
 

@@ -1,18 +1,15 @@
-"""What all figures share: styles that survive grey print, panels, legends and captions.
-
-Users' labels are shown as they were typed: `$` starts no formula, and `_` hides nothing.
-"""
+"""What all figures share: panels, scales, legends and captions. The rest is matplotlib's style."""
 
 import math
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onlinrel_jax.core.checks import is_number
+from onlinrel_jax.analysis.plots.styles import as_typed
+from onlinrel_jax.core.checks import as_count, check_choice, check_number
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import POLICY_AXIS, attributes_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,14 +18,9 @@ if TYPE_CHECKING:
 NewFigure = Callable[..., "Figure"]
 
 MOST_PANELS, MOST_LINES = 48, 40
-
-# Okabe and Ito's palette, less its yellow. Dashes and markers carry the same distinction in grey,
-# and the three lengths share no factor, so that 140 policies pass before a style comes again.
-_COLOURS = ("#0072B2", "#D55E00", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-_DASHES = ("-", "--", "-.", ":")
-_MARKERS = ("o", "s", "^", "D", "v")
 _LONGEST_LEGEND_INSIDE = 6
 _PANEL_INCHES = (3.3, 2.6)
+_SCALES = ("linear", "log", "symlog")
 
 
 class TooLargeToDraw(SettingError):
@@ -42,16 +34,6 @@ def pyplot_figure(**options: Any) -> "Figure":
     return plt.figure(**options)
 
 
-def style(index: int) -> dict[str, Any]:
-    """The look of the policy at this place in a result."""
-    return {
-        "color": _COLOURS[index % len(_COLOURS)],
-        "linestyle": _DASHES[index % len(_DASHES)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "markersize": 4,
-    }
-
-
 def check_size(panels: int = 1, lines: int = 1) -> None:
     for count, most, what in [(panels, MOST_PANELS, "panels"), (lines, MOST_LINES, "entries")]:
         if count > most:
@@ -62,33 +44,95 @@ def check_size(panels: int = 1, lines: int = 1) -> None:
 
 
 def panels(
-    titles: Sequence[str], across: int, new_figure: NewFigure, inches: Any = _PANEL_INCHES
+    titles: Sequence[str],
+    across: int,
+    new_figure: NewFigure,
+    inches: Any = _PANEL_INCHES,
+    *,
+    width: float | None = None,
+    columns: int | None = None,
 ) -> "Figure":
-    """A figure with a panel for each title, `across` to a row if that makes a good shape."""
+    """A figure with a panel for each title, `across` to a row if that makes a good shape.
+
+    `width` and `columns` are the user's, and come before all else.
+    """
     check_size(panels=len(titles))
-    if not (across <= 6 and len(titles) <= 3 * across**2):
+    if columns is not None:
+        across = as_count("columns", columns, most=MOST_PANELS)
+    elif not (across <= 6 and len(titles) <= 3 * across**2):
         across = math.ceil(math.sqrt(len(titles)))
-    down, scale = -(-len(titles) // across), 1.4 if len(titles) == 1 else 1
-    size = (inches[0] * across * scale, inches[1] * down * scale)
-    figure = new_figure(figsize=size, layout="constrained")
+    if width is None:
+        scale = 1.4 if len(titles) == 1 else 1
+    else:
+        check_number("width", width, at_least=1, at_most=100)
+        scale = width / (inches[0] * across)
+    down, height = -(-len(titles) // across), max(inches[1] * scale, min(inches[1], 1.9))
+    figure = new_figure(figsize=(inches[0] * across * scale, height * down), layout="constrained")
     for index, title in enumerate(titles):
         ax = figure.add_subplot(down, across, index + 1)
-        wrapped = textwrap.fill(title, int(12 * inches[0] * scale))
-        ax.set_title(wrapped, fontsize="small", loc="left", parse_math=False)
-        ax.spines[["top", "right"]].set_visible(False)
+        is_narrow = inches[0] * scale < 2.4
+        wrapped = textwrap.fill(title, int(13 * inches[0] * scale))
+        set_title(ax, wrapped, "small" if is_narrow else "medium")
+        if is_narrow:
+            ax.tick_params(which="both", labelsize="x-small", pad=2)
+            for axis in (ax.xaxis, ax.yaxis):
+                axis.label.set_fontsize("small")
     return figure
 
 
+def set_title(ax: "Axes", text: str, size: str = "small") -> None:
+    """Where `ax.set_title` puts one, so that a later call replaces it."""
+    ax.set_title(as_typed(text), fontsize=size)
+
+
+def label_axes(axes: Sequence["Axes"], x: str, y: str) -> None:
+    """Of panels side by side, only the first has the y label."""
+    for ax in axes:
+        place = ax.get_subplotspec()
+        ax.set_xlabel(as_typed(x))
+        if ax is axes[0] or place is None or place.is_first_col():
+            ax.set_ylabel(as_typed(y))
+
+
+def set_scales(axes: Iterable["Axes"], **scales: str | None) -> None:
+    for name, scale in scales.items():
+        if scale is not None:
+            check_choice(name, scale, _SCALES)
+    for ax in axes:
+        ax.set(**{k: x for k, x in scales.items() if x not in (None, getattr(ax, f"get_{k}")())})
+
+
+def scale_for(panels: Sequence[Any]) -> str:
+    """One for all panels: logarithmic if some would otherwise hide its smaller values."""
+    is_positive = all(not (np.asarray(values) <= 0).any() for values in panels)
+    return "log" if is_positive and any(map(spans_decades, panels)) else "linear"
+
+
+def spans_decades(values: Any) -> bool:
+    known = np.asarray(values)[np.isfinite(values)]
+    return bool(known.size and 0 < 20 * known.min() < known.max())
+
+
 def finish(figure: "Figure", caption: str, lines: Sequence[Any] = ()) -> "Figure":
-    """Add the caption, and a legend for which the figure grows."""
+    """Add a legend above the panels and a caption below. The figure grows only in height."""
     width, height = figure.get_size_inches()
     if lines:
-        legend = _legend(figure, lines, loc="outside right upper", ncols=-(-len(lines) // 20))
-        box = legend.get_window_extent()
-        width, height = width + box.width / figure.dpi, max(height, box.height / figure.dpi + 0.4)
-    figure.set_size_inches(width, height + 0.3)
-    text = textwrap.fill(caption, int(15 * width))
-    figure.supxlabel(text, fontsize=8, x=0.01, ha="left", parse_math=False)
+        for rows in range(1, len(lines) + 1):
+            legend = _legend(
+                figure, lines, loc="outside upper center", ncols=-(-len(lines) // rows)
+            )
+            box = legend.get_window_extent()
+            if box.width < (width - 0.1) * figure.dpi or rows == len(lines):
+                break
+            legend.remove()
+        height += box.height / figure.dpi + 0.05
+    if caption:
+        text = figure.supxlabel("", fontsize="x-small", x=0.01, ha="left")
+        size = float(text.get_fontsize())
+        wrapped = textwrap.wrap(caption, int(125 * width / size))
+        text.set_text(as_typed("\n".join(wrapped)))
+        height += 0.08 + len(wrapped) * size / 60
+    figure.set_size_inches(width, height)
     return figure
 
 
@@ -98,37 +142,10 @@ def add_legend(ax: "Axes", lines: Sequence[Any], *, beside: bool = False) -> Non
 
 
 def _legend(owner: Any, lines: Sequence[Any], **place: Any) -> Any:
-    labels = [drawn_text(line.get_label()) for line in lines]
-    legend = owner.legend(lines, labels, frameon=False, handlelength=3, fontsize="small", **place)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    return legend
+    import matplotlib
 
-
-def spans_decades(values: Any) -> bool:
-    """Whether a linear axis would hide the smaller values."""
-    known = np.asarray(values)[np.isfinite(values)]
-    return bool(known.size and 0 < 20 * known.min() < known.max())
-
-
-def round_name(table: Any) -> str:
-    """The round of a table's rows. Swept horizons each have their own."""
-    rounds = table["round"].unique()
-    return f"round {rounds[0]:,}" if len(rounds) == 1 else "the last round"
-
-
-def metric_name(metric: str) -> str:
-    return attributes_of(metric)["long_name"].capitalize()
-
-
-def drawn_text(label: str) -> str:
-    """Matplotlib knows one kind of line break."""
-    return "\n".join(label.splitlines())
-
-
-def text_of(value: Any) -> str:
-    return f"{value:.{10 if value % 1 == 0 else 6}g}" if is_number(value) else str(value)
-
-
-def title_of(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name.removeprefix(POLICY_AXIS)}={text_of(x)}" for name, x in values.items())
+    ours = {"frameon": False, "handlelength": 2.6, "fontsize": "small", "columnspacing": 1.2}
+    now, usual = matplotlib.rcParams, matplotlib.rcParamsDefault
+    ours = {k: x for k, x in ours.items() if now[f"legend.{k}"] == usual[f"legend.{k}"]}  # type: ignore[index]
+    # Given so, a label that begins with _ is not hidden.
+    return owner.legend(lines, [line.get_label() for line in lines], **ours, **place)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from onlinrel_jax.analysis.plots import layout
 from onlinrel_jax.analysis.plots.layout import NewFigure, pyplot_figure
+from onlinrel_jax.analysis.plots.styles import as_typed, style
 from onlinrel_jax.core.errors import SettingError
 
 if TYPE_CHECKING:
@@ -30,13 +31,13 @@ def plot_values(table: pd.DataFrame, *, figure: NewFigure = pyplot_figure) -> "F
     (ax,) = drawn.axes
     groups = table.groupby("estimator", sort=False)
     for index, (estimator, own) in enumerate(groups):
-        look: dict[str, Any] = layout.style(index) | {"linestyle": "", "label": _NAMES[estimator]}
+        look: dict[str, Any] = style(index) | {"linestyle": "", "label": _NAMES[estimator]}
         heights = places[own.index] + 0.17 * (index - (len(groups) - 1) / 2)
         ax.hlines(heights, own["low"], own["high"], color=look["color"], lw=1.1)
         lines += ax.plot(own["difference" if paired else "mean"], heights, **look)
     if paired:
         ax.axvline(0, color="0.6", lw=0.8, zorder=0)
-    ax.set_yticks(np.arange(len(names)), list(map(layout.drawn_text, names)), parse_math=False)
+    ax.set_yticks(np.arange(len(names)), list(map(as_typed, names)))
     quantity = "Difference in reward a round" if paired else "Reward a round"
     ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=quantity)
     corrected = paired and len(names) > 1 and table["correction"].iloc[0] != "none"

@@ -13,7 +13,7 @@ from onlinrel_jax.analysis.statistics.joins import (
     shared_error,
     summary_parts,
 )
-from onlinrel_jax.core.checks import check_choice
+from onlinrel_jax.core.checks import check_choice, check_flag
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.result import (
@@ -162,6 +162,13 @@ class Summary(Runs):
         return Summary(
             self.curves.assign_coords(round=mean["round"].variable), mean, sd, self.whole
         )
+
+
+def is_better_high(metric: str, declared: bool | None) -> bool:
+    if declared is None:
+        return metric in ("reward", "stopped")
+    check_flag("higher_is_better", declared)
+    return declared
 
 
 def metrics_in(result: xr.Dataset) -> list[str]:
