@@ -23,7 +23,7 @@ from jax.experimental import topologies
 
 import onlinrel_jax as ol
 from onlinrel_jax.backend.blocks import block_length
-from onlinrel_jax.backend.program import program_for
+from onlinrel_jax.backend.program import program_for, shapes_of_tile
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.policies.catalog import POLICIES
 from onlinrel_jax.runtime.plan import STOPS_PER_CALL
@@ -55,7 +55,8 @@ def compiled_text(policies: list[ol.Policy]) -> tuple[str, int]:
     setup, block = Simulation(request, jax.devices()).setup, block_length(request.rounds())
     with precision("float32"):
         program = program_for(setup, HORIZON, TILE, "gpu", block)
-        given = setup, program.shapes(setup, TILE), np.int32(0), np.zeros(STOPS_PER_CALL, np.int32)
+        runs = shapes_of_tile(setup, HORIZON, TILE, "gpu")
+        given = setup, runs, np.int32(0), np.zeros(STOPS_PER_CALL, np.int32)
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), given
         )

@@ -48,7 +48,10 @@ class Steps:
         known_as = function, signature(arguments), *static.items()
         if known_as not in self._compiled:
             packed = jax.device_put(self._hashed()) if self.packed.code else self.packed
-            self._compiled[known_as] = jitted(function, (packed, arguments), **static), packed
+            # Without a tile's barriers, XLA would repeat each of many draws ten times over.
+            in_tiles = "samples" in static and jax.default_backend() == "cpu"
+            compiled = jitted(function, (packed, arguments), in_tiles=in_tiles, **static)
+            self._compiled[known_as] = compiled, packed
         return self._compiled[known_as]
 
     def _hashed(self) -> Packed:
@@ -162,7 +165,8 @@ def _sampled(
         return choice.arm, choice.probabilities, faults
 
     arms, declared, faults = _mapped(one, jax.random.split(key, samples), samples, _SAMPLES_AT_ONCE)
-    return arms, jax.tree.map(lambda x: x.mean(0), declared), jax.tree.map(jnp.any, faults)
+    mean = jax.tree.map(lambda x: x[0] + (x - x[0]).mean(0), declared)  # Exact if all are the same.
+    return arms, mean, jax.tree.map(jnp.any, faults)
 
 
 def _mapped(function: Callable[..., Any], stack: Any, count: int, most: int) -> Any:

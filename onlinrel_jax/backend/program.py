@@ -87,24 +87,28 @@ class Program(NamedTuple):
         own = drawn if planted is None else jax.tree.map(like, planted, drawn)
         return self.start_tile(setup, run_keys, own)
 
-    def shapes(self, setup: Setup, tile: int) -> Run:
-        """Those of a started tile, found without compiling or allocating."""
-        root, indices = (
-            jax.ShapeDtypeStruct((2,), jnp.uint32),
-            jax.ShapeDtypeStruct((tile,), jnp.int32),
-        )
-        drawn = self.draw_instances.eval_shape(setup.environment, root, indices, indices)
-        return self.start_tile.eval_shape(setup, *drawn)
-
 
 def program_for(setup: Setup, horizon: int, tile: int, platform: str, block: int = 0) -> Program:
-    indices, on_cpu = jax.ShapeDtypeStruct((tile,), jnp.int32), platform == "cpu"
-    about, seldom = (setup, indices), partial(jitted, in_tiles=on_cpu, seldom=True)
+    about, on_cpu = (setup, jax.ShapeDtypeStruct((tile,), jnp.int32)), platform == "cpu"
     return Program(
-        jitted(draw_instances, (setup.environment, indices), in_tiles=on_cpu),
-        seldom(start_tile, about, horizon=horizon),
+        *_starters(setup, horizon, tile, on_cpu),
         jitted(advance_tile, about, in_tiles=on_cpu, block=block),
-        seldom(review_tile, about),
+        jitted(review_tile, about, in_tiles=on_cpu, seldom=True),
+    )
+
+
+def shapes_of_tile(setup: Setup, horizon: int, tile: int, platform: str = "cpu") -> Run:
+    """Those of a started tile, found without compiling or allocating."""
+    draw, start = _starters(setup, horizon, tile, platform == "cpu")
+    root, indices = jax.ShapeDtypeStruct((2,), jnp.uint32), jax.ShapeDtypeStruct((tile,), jnp.int32)
+    return start.eval_shape(setup, *draw.eval_shape(setup.environment, root, indices, indices))
+
+
+def _starters(setup: Setup, horizon: int, tile: int, on_cpu: bool) -> tuple[Any, Any]:
+    indices = jax.ShapeDtypeStruct((tile,), jnp.int32)
+    return (
+        jitted(draw_instances, (setup.environment, indices), in_tiles=on_cpu),
+        jitted(start_tile, (setup, indices), in_tiles=on_cpu, seldom=True, horizon=horizon),
     )
 
 

@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 from onlinrel_jax.backend.blocks import LONGEST_BLOCK
 from onlinrel_jax.backend.devices import room_for_each
 from onlinrel_jax.backend.limits import free_memory
-from onlinrel_jax.backend.program import program_for
+from onlinrel_jax.backend.program import shapes_of_tile
 from onlinrel_jax.core.batching import MANY_NUMBERS
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.engine.step import Setup
@@ -100,10 +100,6 @@ def check_memory(request: Request, needed: int, environments: int = 1) -> None:
             f"{in_units(needed)} of memory, and {in_units(free)} is free: lower record, "
             f"instances or seeds{request.keeper.cure}"
         )
-
-
-def shapes_of_tile(setup: Setup, horizon: int, tile: int) -> Any:
-    return program_for(setup, horizon, tile, "cpu").shapes(setup, tile)
 
 
 def in_units(size: float) -> str:

@@ -116,8 +116,8 @@ def _tree(now: Player, earlier: Earlier) -> dict:
     return now._asdict() | {"earlier": None if earlier is None else earlier.state}
 
 
-def _kept(result: xr.Dataset, label: str) -> dict[str, xr.DataArray]:
-    states = [x for x in result.data_vars.values() if STATE_OF in x.attrs]
+def _kept(result: xr.Dataset, label: str) -> dict[str, xr.Variable]:
+    states = [x for x in result.variables.values() if STATE_OF in x.attrs]
     if not states:
         raise SettingError("the result holds no states: simulate it with keep_states=True")
     if any("policy" in x.dims for x in states):

@@ -15,7 +15,13 @@ from jaxtyping import Array
 from onlinrel_jax.backend.blas import one_blas_thread
 from onlinrel_jax.backend.blocks import block_length
 from onlinrel_jax.backend.limits import usable_cores
-from onlinrel_jax.backend.program import Program, Readings, fault_messages, program_for
+from onlinrel_jax.backend.program import (
+    Program,
+    Readings,
+    fault_messages,
+    program_for,
+    shapes_of_tile,
+)
 from onlinrel_jax.core.errors import SimulationError
 from onlinrel_jax.core.metric import Compensated
 from onlinrel_jax.core.state import is_key
@@ -72,7 +78,8 @@ class Job:
 
     def compile(self, setup: Setup, root: Array) -> None:
         """The loop takes the longest, so it is traced first, and the rest while XLA is at it."""
-        blank = _zeros(self.program.shapes(setup, self.plan.tile), root.sharding)
+        shapes = shapes_of_tile(setup, self.horizon, self.plan.tile, self.plan.platform)
+        blank = _zeros(shapes, root.sharding)
         self.program.advance.trace(setup, blank, np.int32(0), _padded([0], STOPS_PER_CALL)).lower()
 
         def the_rest() -> Any:

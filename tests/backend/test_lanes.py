@@ -14,10 +14,9 @@ from jax.extend.core import jaxpr_as_fun
 import onlinrel_jax as ol
 from onlinrel_jax.backend import lanes
 from onlinrel_jax.backend.lanes import on_transposes, transpose
-from onlinrel_jax.backend.program import advance_tile
+from onlinrel_jax.backend.program import advance_tile, shapes_of_tile
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
-from onlinrel_jax.runtime.plan import shapes_of_tile
 from tests.helpers import setup_of
 
 TABLE = np.arange(24.0, dtype=np.float32).reshape(2, 4, 3)
@@ -214,6 +213,7 @@ def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
         advance = partial(advance_tile, setup)
         jax.eval_shape(advance, shapes_of_tile(setup, 100, 4), np.int32(0), np.ones(3, np.int32))
     assert "iota" in slow  # It has no operands to transpose, and shows that the spy was called.
-    seldom = {ol.ODLinBAI: {"sort"}, ol.BayesUCB: {"scan"}}  # Once a phase, and once a tile.
+    # Once a phase, and once a tile. The quantile takes one or the other, by the version of JAX.
+    seldom = {ol.ODLinBAI: {"sort"}, ol.BayesUCB: {"scan", "polynomial"}}
     always = {"iota", "reshape", "random_wrap", "random_unwrap", "gather", "eigh"}
     assert slow <= always | seldom.get(kind, set())

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import onlinrel_jax as ol
-from onlinrel_jax.backend.program import advance_tile
+from onlinrel_jax.backend.program import advance_tile, shapes_of_tile
 from onlinrel_jax.engine.packing import precision
-from onlinrel_jax.runtime.plan import shapes_of_tile
 from tests.helpers import every_policy, setup_of
 
 
