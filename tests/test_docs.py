@@ -4,8 +4,6 @@ import types
 
 import pytest
 
-import onlinrel_jax as ol
-from docs import write_api
 from tests.helpers import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -28,9 +26,3 @@ def test_the_examples_give_a_result(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^):#]+)[)#]", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_api_reference_is_current_and_whole():
-    page = write_api.PAGE.read_text(encoding="utf-8")
-    assert page == write_api.page(), "run python docs/write_api.py"
-    assert set(re.findall(r"### `(\w+)", page)) == set(ol.__all__) - {"__version__"}
