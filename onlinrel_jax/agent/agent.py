@@ -42,7 +42,7 @@ class Agent(Stepper):
         round: the number of the coming round, from 1.
         policy, state: either may be assigned. The state then goes on under the policy's settings.
             One from `saved_state` brings its round with it.
-        open_choices: the `Decision`s that await their rewards.
+        open_choices: a `Decision` for each choice that awaits its reward.
 
     Example:
         >>> import onlinrel_jax as ol

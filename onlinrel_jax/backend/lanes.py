@@ -20,6 +20,7 @@ from jaxtyping import Array, PyTree
 
 from onlinrel_jax.backend import sums
 from onlinrel_jax.backend.graph import Graph, Node, bind, evaluate
+from onlinrel_jax.backend.lookups import Untransposed
 from onlinrel_jax.engine.jaxprs import equations
 
 _MOST_READERS = 8  # XLA stores a reshaped array that many slices read, so those are sliced first.
@@ -36,7 +37,13 @@ _ELEMENTWISE = frozenset(
 
 def transpose(tree: PyTree) -> Any:
     """Reverse the axes of every array."""
-    return jax.tree.map(lambda x: jnp.transpose(x) if jnp.ndim(x) > 1 else x, tree)
+
+    def reverse(x: Any) -> Any:
+        if isinstance(x, Untransposed):
+            return x.array
+        return jnp.transpose(x) if jnp.ndim(x) > 1 else x
+
+    return jax.tree.map(reverse, tree)
 
 
 def on_transposes(function: Callable[..., PyTree], *arguments: PyTree) -> Any:
@@ -59,6 +66,8 @@ def rules_for(graph: Graph) -> Callable[..., Any]:
 
     def apply(node: Node, *operands: Array) -> Any:
         rule = _rule_for(node.equation)
+        if rule is not _while and any(isinstance(x, Untransposed) for x in operands):
+            return lax.optimization_barrier(_between_transposes(node.equation, *operands))
         if rule is _dot:
             return _dot(node, operands[0], operands[1], node.outputs[0] in terms)
         if rule is _reduce:

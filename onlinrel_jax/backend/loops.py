@@ -10,6 +10,7 @@ from jaxtyping import Array, PyTree
 
 from onlinrel_jax.backend import lanes, sums
 from onlinrel_jax.backend.graph import Graph, Node, Values, as_traced, evaluate
+from onlinrel_jax.backend.lookups import large_tables
 from onlinrel_jax.core.batching import ONCE
 from onlinrel_jax.engine.jaxprs import equations
 
@@ -42,7 +43,9 @@ class Step(NamedTuple):
         apply = lanes.rules_for(graph) if runs_last else as_traced
         relayout = lanes.transpose if runs_last else as_it_is
         steady = graph.independent_of(graph.inputs)
-        ahead = evaluate(steady, relayout(graph.constants), apply)
+        tables = large_tables(graph) if runs_last else {}
+        others = {k: x for k, x in graph.constants.items() if k not in tables}
+        ahead = evaluate(steady, relayout(others) | tables, apply)
         return cls(
             graph, apply, relayout, {x: ahead[x] for x in (*graph.constants, *costly(steady))}
         )
