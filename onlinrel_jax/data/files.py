@@ -23,7 +23,8 @@ _READERS = {
 }
 _PACKED = (".gz", ".bz2", ".xz", ".zip", ".zst", ".tar")
 _BY_SUFFIX = {".parquet": "parquet", ".pq": "parquet", ".arff": "arff", ".vw": "vw"}
-_BY_SUFFIX |= dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "excel")
+# These suffixes count only if the file is not text, since people also give them to text.
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _CONVERT = "save it as CSV or Parquet, for instance with pandas"
 _NOT_READ = {
     ".rds": "R's own format: save it with write.csv",
@@ -36,7 +37,7 @@ _NOT_READ = {
     ".pkl": f"a pickle, which can run code when it is opened: {_CONVERT}",
 }
 # What the first lines look like. A line of a table with a header matches none.
-_LIBSVM_LINE = r"[-+.,\d]*((^|\s+)(qid|\d+):[^\s:]+)*"
+_LIBSVM_LINE = r"[-+.,\d]*((^|\s+)(qid|\d+):[^\s:,;]+)*"
 _VW_LINE = (
     r"((shared|[-+\d][-+.,:\deE]*)[ \t]+(\S+[ \t]+){0,500}?('\S*)?|([-+.\d]+:){2}[.\d]+)?\|.*"
 )
@@ -76,17 +77,26 @@ def read_table(
 def _format_of(path: Path, source: Source) -> str:
     suffixes = [x for x in map(str.lower, path.suffixes) if x not in _PACKED]
     suffix = suffixes[-1] if suffixes else ""
-    if suffix in _NOT_READ:
-        raise SettingError(f"it is in {_NOT_READ[suffix]}")
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
-    lines = [line.strip() for line in source.head() if line.strip()]
-    if any("\0" in line for line in lines):
-        raise UnicodeError
+    try:
+        lines = [line.strip() for line in source.head() if line.strip()]
+        if any("\0" in line for line in lines):
+            raise UnicodeError
+    except UnicodeError:
+        if suffix in _WORKBOOKS:
+            return "excel"
+        if suffix in _NOT_READ:
+            raise SettingError(f"it is in {_NOT_READ[suffix]}") from None
+        raise
+    return _format_of_text(lines, source.how)
+
+
+def _format_of_text(lines: list[str], how: FileFormat) -> str:
     uncommented = [x for line in lines if (x := line.partition("#")[0].strip())]
     if ":" in "".join(uncommented) and all(re.fullmatch(_LIBSVM_LINE, x) for x in uncommented):
         return "libsvm"
-    if source.how.delimiter or not lines:
+    if how.delimiter or not lines:
         return "csv"
     if lines[0].startswith("{") and '"_label_cost"' in lines[0]:
         return "dsjson"

@@ -45,22 +45,20 @@ def separator_in(column: pd.Series) -> str:
     lists = [_parts(cell, ",") for cell in cells if "," in cell]
     alone = {part for cell in cells if "," not in cell for part in _parts(cell, ",")}
     parts = [part for own in lists for part in own]
-    advice = "pass label_separator=',' for lists of labels, or '' for whole labels"
-    if parts and all(re.fullmatch(r"-?\d+", part) for part in parts):
-        if {own[-1] for own in lists} <= {"5", "25", "50", "75"} or any(
-            re.fullmatch(r"0\d+", part) for part in parts
-        ):
-            raise SettingError(
-                f"column {column.name!r} holds {shown(','.join(lists[0]))}, which may be one "
-                f"number or several labels: {advice}"
-            )
-        return ","
-    if any(set(own) <= alone for own in lists) or (lists and all(x[0] == "[" for x in cells)):
-        return ","
-    if alone & set(parts):
-        doubtful = next(", ".join(own) for own in lists if alone & set(own))
-        warnings.warn(f"{shown(doubtful)} is taken for one label: {advice}", stacklevel=4)
-    return ""
+    are_whole = all(re.fullmatch(r"-?\d+", part) for part in parts)
+    if are_whole:
+        halves = {own[-1] for own in lists} <= {"5", "25", "50", "75"}
+        are_lists = not (halves or any(re.fullmatch(r"0\d+", part) for part in parts))
+    else:
+        are_lists = any(set(own) <= alone for own in lists) or all(x[0] == "[" for x in cells)
+    doubtful = [] if are_lists else [own for own in lists if are_whole or alone & set(own)]
+    if doubtful:
+        warnings.warn(
+            f"{shown(','.join(doubtful[0]))} is taken for one label: pass label_separator=',' for "
+            "lists of labels, or '' for whole labels",
+            stacklevel=4,
+        )
+    return "," * are_lists
 
 
 def _parts(cell: str, separator: str) -> list[str]:

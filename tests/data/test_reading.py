@@ -66,6 +66,7 @@ VARIANTS = {
     "xz": (lzma.compress(CLEAN.encode()), {"name": "table.csv.xz"}),
     "zip": (zipped(CLEAN), {"name": "table.zip"}),
     "zstandard": (zstandard.compress(CLEAN.encode()), {"name": "table.csv.zst"}),
+    "text that is called a workbook": (CLEAN, {"name": "table.xls"}),
     "carriage returns": (CLEAN.replace("\n", "\r"), {}),
     "R": (R_TABLE, {}),
     "R with tabs": (R_TABLE.replace(" ", "\t").replace('"', ""), {}),
@@ -150,7 +151,6 @@ def test_libsvm(read):
         (CLEAN, {"sheet": "Rows"}, "sheet is for a workbook"),
         ("1 1:1 4000000000:2\n0 2:1\n", {"label": None}, "over two billion"),
         ("1 0:1 2:2\n0 2:1\n", {"label": None, "drop": [3]}, "no feature has that number"),
-        ('x,kind\n1,4\n2,"4,5"\n3,"3,5"', {}, "one number or several labels"),
         ("x,Kind,KIND\n1,a,b\n2,b,a", {}, "there is no column 'kind'"),
         (CLEAN.replace("30", "?"), {}, "row 4, column 'size', lacks its number"),
         (CLEAN.replace("30,red,yes", "30,red,"), {}, "row 4, column 'kind', is blank"),
@@ -242,8 +242,10 @@ def test_several_labels_in_a_row(read, content, options):
 def test_words_with_commas_are_lists_only_if_that_is_plain(read):
     assert read('x,kind\n1,cat\n2,dog\n3,"cat, dog"').classes == ["cat", "dog"]
     assert read('x,kind\n1,"Salem, OR"\n2,"Bend, OR"').classes == ["Bend, OR", "Salem, OR"]
-    with pytest.warns(UserWarning, match="'cat, dog' is taken for one label"):
+    with pytest.warns(UserWarning, match="'cat,dog' is taken for one label"):
         read('x,kind\n1,cat\n3,"cat,dog"')
+    with pytest.warns(UserWarning, match="'4,5' is taken for one label"):
+        assert len(read("x;kind\n1;4\n2;4,5\n3;3,5").classes) == 3
     assert read("x;kind\n1;4\n2;4,5", decimal=",").classes == ["4", "4,5"]
 
 
@@ -284,7 +286,7 @@ MANY = ",".join(f"x{i}" for i in range(30_000)) + ",kind\n" + "1," * 30_000 + "a
         ("days.xlsx", workbook(DAYS), "'day' holds times"),
         ("damaged.csv.gz", gzip.compress(CLEAN.encode())[:10] + 60 * b"\xff", "cannot read it"),
         ("damaged.csv.xz", CLEAN, "cannot read it"),
-        ("damaged.xlsx", CLEAN, "cannot read it"),
+        ("damaged.xlsx", workbook()[:500], "cannot read it"),
         ("damaged.arff", ARFF + "1,pink,no", "cannot read it.*pink"),
         ("things.rds", gzip.compress(b"X\n"), "R's own format"),
         ("wide.csv", MANY, "30,000 features"),
@@ -299,3 +301,7 @@ def test_a_refusal_is_short_and_names_the_cause(read, name, content, message):
     with pytest.raises(ol.SettingError, match=message) as caught:
         read(content, name=name)
     assert len(str(caught.value)) < 500
+
+
+def test_times_of_day_are_not_taken_for_libsvm(read):
+    assert read("12:30,5,0\n13:45,6,1\n", -1, drop=[0], **RAW).rows.tolist() == [[5], [6]]
