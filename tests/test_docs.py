@@ -19,7 +19,7 @@ def test_the_examples_give_a_result(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "example", example := types.ModuleType("example"))
     exec("\n".join(blocks(page, "python")), vars(example))
-    assert example.result["reward"].max() > 0
+    assert example.result["regret" if "regret" in example.result else "reward"].max() > 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -42,6 +42,7 @@ def test_a_reward_counts_once():
     assert agent.explain(FEATURES).estimate == pytest.approx([1 / 3, 2 / 3, 2 / 3])
 
 
+@pytest.mark.slow
 def test_suplinrel_files_an_observed_round_as_it_would_its_own():
     chooser, watcher = (ol.Agent(ol.SupLinRel(width_scale=0.2), 2, 3, 200) for _ in range(2))
     for features in np.random.default_rng(0).normal(size=(100, 3, 2)):
@@ -99,6 +100,7 @@ def taught(policy, **settings):
         (ol.LinTS(ridge=2), ol.LinUCB(ridge=0.5)),
     ],
 )
+@pytest.mark.slow
 def test_an_assigned_state_goes_on_under_the_new_settings(old, new):
     agent, expected = ol.Agent(new, 2, 2, 100, dtype="float64"), taught(new, dtype="float64")
     agent.state = taught(old, horizon=50, dtype="float64").state
@@ -115,6 +117,7 @@ def test_a_state_that_cannot_go_on_is_refused(policy, dim, cause):
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.slow
 def test_a_copy_of_an_agent_goes_on_exactly_as_it_does(duplicate):
     agent = taught(ol.LangevinTS(), dtype="float64")
     agent.select(np.eye(2))

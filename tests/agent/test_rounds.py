@@ -14,6 +14,7 @@ ARMS, REWARDS = np.arange(12) % 3, np.linspace(-1, 1, 12)
 
 
 @pytest.mark.parametrize("policy", [ol.LinTS(), ol.SupLinUCB(), ol.SlidingWindowLinUCB(5)])
+@pytest.mark.slow
 def test_open_choices_play_as_a_simulation_under_delay_does(policy):
     environment = ol.LinearBandit(2, 3, delay=3)
     played = simulate(policy, environment, 30, record=30, traces="arm", dtype="float64")
@@ -30,6 +31,7 @@ def test_open_choices_play_as_a_simulation_under_delay_does(policy):
 @pytest.mark.parametrize(
     "policy", [ol.LinUCB(), ol.DiscountedLinUCB(0.8), ol.SlidingWindowLinUCB(5)]
 )
+@pytest.mark.slow
 def test_each_reward_is_credited_to_its_own_choice_in_any_order(policy):
     late, prompt = (ol.Agent(policy, 2, 3, 100, dtype="float64") for _ in range(2))
     choices = [late.choose(features) for features in PAST]
@@ -78,6 +80,7 @@ class AlwaysLast(ol.EpsilonGreedy):
 @pytest.mark.parametrize(
     ("policy", "expected"), [(ol.EpsilonGreedy(0.2), [0.9, 0.1]), (AlwaysLast(0.2), [0, 1])]
 )
+@pytest.mark.slow
 def test_declared_probabilities_are_exact_unless_the_choices_belie_them(policy, expected):
     agent = ol.Agent(policy, 2, 2, 100)
     agent.observe_many([(1, 0)], [1])

@@ -58,12 +58,14 @@ WARM = ol.WarmStart(ol.SlidingWindowLinUCB(4), features=np.ones((200, 2)), rewar
     ],
     ids=lambda policy: type(policy).__name__,
 )
+@pytest.mark.slow
 def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(policy, tmp_path):
     agent = busy(policy, dtype="float64")
     agent.save(tmp_path / "agent.nc")
     assert_go_on_alike(agent, ol.Agent.load(tmp_path / "agent.nc"))
 
 
+@pytest.mark.slow
 def test_a_users_class_is_passed_in(tmp_path):
     busy(policy := Network(np.array([1.0, 2.0]))).save(path := tmp_path / "agent.nc")
     with pytest.raises(ol.SettingError, match="needs your class Network"):
@@ -72,6 +74,7 @@ def test_a_users_class_is_passed_in(tmp_path):
     assert_go_on_alike(busy(policy), pickle.loads(pickle.dumps(busy(policy))))
 
 
+@pytest.mark.slow
 def test_a_function_is_not_stored_and_other_settings_apply(tmp_path):
     agent = busy(ol.LinUCB(alpha=lambda t: 0 * t + 1))
     agent.save(path := tmp_path / "agent.nc")

@@ -78,6 +78,7 @@ selections = st.fixed_dictionaries(
 
 @pytest.mark.parametrize("mode", MODES)
 @given(selections, st.booleans())
+@pytest.mark.slow
 def test_a_selection(mode, selection, by_place):
     result = direct(mode)
     places = {dim: np.searchsorted(AXES[dim], x) for dim, x in selection.items()}
@@ -88,6 +89,7 @@ def test_a_selection(mode, selection, by_place):
 @pytest.mark.parametrize("mode", MODES)
 @settings(max_examples=40)
 @given(st.data(), st.sampled_from(list(AXES)), st.sampled_from(["outer", "inner"]), st.booleans())
+@pytest.mark.slow
 def test_a_join(mode, data, dim, join, merges):
     first, second = (data.draw(some_of(dim)) for _ in range(2))
     second = [x for x in second if x not in first] or second

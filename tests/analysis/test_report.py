@@ -47,6 +47,7 @@ def test_differences_are_drawn_by_pair():
     np.testing.assert_allclose(ax.lines[1].get_xdata(), [-5, 5])
 
 
+@pytest.mark.slow
 def test_labels_stay_text_in_every_file(tmp_path):
     names = {path.name for path in ol.report(tmp_path, swept())}
     figures = ("regret", "sweep-dim", "sweep-policy_alpha", "heatmap", "differences")
@@ -61,6 +62,7 @@ def test_labels_stay_text_in_every_file(tmp_path):
     assert "band: pointwise, level: 0.95, runs: 2" in latex
 
 
+@pytest.mark.slow
 def test_a_new_report_removes_the_old_ones_files_and_no_others(tmp_path):
     ol.report(tmp_path, result_of(np.ones((2, 1, 1, 2))))
     (tmp_path / "mine.png").touch()

@@ -29,6 +29,7 @@ ARMS = np.random.default_rng(0).integers(2, size=300)
     ids=["delay", "fixed arms", "log", "every policy"],
 )
 @pytest.mark.filterwarnings("ignore::onlinrel_jax.PolicyWarning")
+@pytest.mark.slow
 def test_blocks_give_the_scores_of_the_cpu_loop(policies, environment, monkeypatch):
     options = {"seeds": 4, "record": [1, 2, 9, 50], "dtype": "float64"}
     options |= {"traces": ["arm", "estimate", "width"]}

@@ -1,6 +1,7 @@
 import gc
 
 import jax
+import pytest
 from jax.extend.core import Jaxpr
 
 import onlinrel_jax as ol
@@ -8,6 +9,7 @@ from onlinrel_jax.backend import compiling
 from tests.helpers import Always, Gap, simulate
 
 
+@pytest.mark.slow
 def test_old_programs_are_freed_and_the_latest_is_kept(monkeypatch, compilations):
     monkeypatch.setattr(compiling, "_MOST_SIZE", 0)
 
@@ -24,6 +26,7 @@ def test_old_programs_are_freed_and_the_latest_is_kept(monkeypatch, compilations
     assert not compilations
 
 
+@pytest.mark.slow
 def test_traces_are_dropped_now_and_then(monkeypatch):
     def jaxprs():
         gc.collect()

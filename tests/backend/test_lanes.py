@@ -71,6 +71,7 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.slow
 def test_on_transposes_equals_plain_evaluation(name):
     generator = np.random.default_rng(0)
     arguments = (
@@ -165,6 +166,7 @@ def _control(draw, x, i):
 
 @settings(max_examples=120)
 @given(st.data())
+@pytest.mark.slow
 def test_a_random_program_equals_plain_vmap(data):
     """The program is drawn as it is traced, so that each step suits the shape that it is given."""
     steps = [_update, _product, _window, _on_an_axis, _on_elements, _control]
@@ -197,6 +199,7 @@ def test_an_update_by_a_function_is_not_taken_for_a_plain_one():
 @pytest.mark.parametrize(
     "kind", [x for x in BUILT_IN.values() if x not in (ol.KernelUCB, ol.NeuralLinear)]
 )
+@pytest.mark.slow
 def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
     slow = set()
     between = lanes._between_transposes

@@ -35,6 +35,7 @@ def test_a_control_group_limits_memory_and_cores(files, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
+@pytest.mark.slow
 def test_a_request_past_ulimit_is_refused():
     script = """
 import jax, psutil, onlinrel_jax as ol

@@ -21,6 +21,7 @@ def exported(policies, environment, platform, block=0):
         return export(setup, runs, np.int32(0), np.ones(3, np.int32)).mlir_module()
 
 
+@pytest.mark.slow
 def test_every_policy_lowers_for_cuda_with_no_call_to_the_host():
     clicks = ol.LinearBandit(fixed_arms=True, noise="bernoulli", link="logistic")
     module = exported(every_policy(), clicks, "cuda", 8)

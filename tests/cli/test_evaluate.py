@@ -6,6 +6,7 @@ import onlinrel_jax as ol
 from onlinrel_jax.cli.main import main
 
 
+@pytest.mark.slow
 def test_it_compares_policies_on_a_file(tmp_path, capsys):
     x = np.random.default_rng(0).normal(size=300)
     pd.DataFrame({"x": x, "id": range(300), "y": x > 0}).to_csv(
@@ -23,6 +24,7 @@ def test_a_missing_file_is_one_line(tmp_path, capsys):
     assert "No such file" in line
 
 
+@pytest.mark.slow
 def test_it_judges_policies_and_an_agent_on_a_log(tmp_path, capsys):
     generator = np.random.default_rng(0)
     x, arm = generator.choice([-1, 1], (2, 2000))

@@ -37,6 +37,7 @@ def test_each_arm_has_its_own_model_and_the_true_time(policy, reference):
 @pytest.mark.parametrize(
     "policy", [ol.GPUCB(), ol.SquareCB(), ol.SupLinUCB(width_scale=0.1, explore="ucb")]
 )
+@pytest.mark.slow
 def test_it_plays_as_one_model_on_a_block_of_features_for_each_arm(policy):
     generator = np.random.default_rng(1)
     contexts, rewards = generator.normal(size=(80, 2)), generator.random((80, 3))
@@ -120,5 +121,6 @@ def test_a_policy_that_copies_would_change_is_not_wrapped_unasked(kind, cause):
 
 
 @pytest.mark.parametrize("policy", [Sums(), ol.PerArm(Coin()), type("Own", (ol.SquareCB,), {})()])
+@pytest.mark.slow
 def test_other_policies_of_users_learn(policy):
     assert simulate(policy, SIGNS, 60, seeds=8)["regret"][..., -1].mean() < 15

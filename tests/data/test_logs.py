@@ -31,6 +31,7 @@ def test_the_arms_on_offer(available):
     assert (log.offered.tolist(), log.propensities.tolist()) == (OFFERED, [0.5] * 3)
 
 
+@pytest.mark.slow
 def test_a_policy_is_not_credited_with_an_arm_that_is_not_on_offer():
     arm, offers = np.tile([0, 1, 1, 2], 500), [[0, 1], [0, 1], [1, 2], [1, 2]] * 500
     log = ol.LoggedBandit(arm, arm == 0, [0.5] * 2000, available=offers)

@@ -29,6 +29,7 @@ def test_a_nan_in_the_state_stops_the_run_with_its_round_and_leaf():
 
 @pytest.mark.parametrize(("noise", "probability"), [(True, np.nan), (False, 0.5)])
 @pytest.mark.parametrize("branches", [False, True])
+@pytest.mark.slow
 def test_a_tie_among_random_scores_gives_no_probability(noise, probability, branches):
     class Ties(Stateless):
         def select(self, state, offer, key):
@@ -43,6 +44,7 @@ def test_a_tie_among_random_scores_gives_no_probability(noise, probability, bran
 
 
 @pytest.mark.parametrize("weighs", [False, True])
+@pytest.mark.slow
 def test_a_coin_between_two_choices_gives_no_probability_unless_it_is_weighed_in(weighs):
     class Coin(Stateless):
         def select(self, state, offer, key):

@@ -9,6 +9,7 @@ FIVE = {"delta": 0.2, "ridge": 0.5, "noise_scale": 0.3, "theta_bound": 0.4, "fea
 
 
 @pytest.mark.parametrize(("delay", "batch"), [(1, 1), (0, 4), (7, 3)])
+@pytest.mark.slow
 def test_policies_know_exactly_the_rewards_that_have_arrived(delay, batch):
     environment = ol.LinearBandit(2, 4, features="gaussian", delay=delay, batch=batch)
     policies = {

@@ -17,6 +17,7 @@ def found(environment, horizon, **settings):
 
 
 @pytest.mark.parametrize("summary", [False, True])
+@pytest.mark.slow
 def test_it_fires_on_fixed_arms_for_onlinrel_alone(summary):
     policies = {"a": ol.LinUCB(), "b": ol.OnLinRel(), "c": ol.LinUCB(2)}
     pattern = "^policy 'b', in 20 of 20 runs: .*Condition 1.*fixed arms.*use LinUCB"
@@ -25,6 +26,7 @@ def test_it_fires_on_fixed_arms_for_onlinrel_alone(summary):
     assert [warning.filename.endswith("helpers.py") for warning in caught] == [True]
 
 
+@pytest.mark.slow
 def test_it_fires_on_many_fresh_arms_in_two_dimensions():
     with pytest.warns(ol.PolicyWarning, match="many arms in few dimensions"):
         found(ol.LinearBandit(2, 100), 5000, instances=64)

@@ -22,6 +22,7 @@ def result():
     return play(traces=TRACES)
 
 
+@pytest.mark.slow
 def test_onlinrel_traces_are_those_before_the_update(result):
     run, drawn = result.isel(policy=0, instance=0, seed=1), drawn_rounds(ENVIRONMENT, 0, 1, HORIZON)
     reference, misses = learners.OnLinRel(2, 0.3 * learners.beta(HORIZON, 4, 0.1)), 0
@@ -36,6 +37,7 @@ def test_onlinrel_traces_are_those_before_the_update(result):
     assert 0 < misses < HORIZON - 1
 
 
+@pytest.mark.slow
 def test_the_stage_is_the_one_that_decided(result):
     run, drawn = result.isel(policy=1, instance=0, seed=1), drawn_rounds(ENVIRONMENT, 0, 1, HORIZON)
     reference = staged.SupLinRel(2, 4, HORIZON, 0.1, 0.1, "widest")
@@ -46,14 +48,17 @@ def test_the_stage_is_the_one_that_decided(result):
     assert run["stage"].max() >= 3
 
 
+@pytest.mark.slow
 def test_a_policy_without_a_trace_holds_nan(result):
     assert result[TRACES[1:]].sel(policy="Uniform").to_dataarray().isnull().all()
 
 
+@pytest.mark.slow
 def test_misses_count_the_rounds_that_are_not_recorded(result):
     xr.testing.assert_equal(play(traces=TRACES, record=3), result.sel(round=[20, 40, 60]))
 
 
+@pytest.mark.slow
 def test_traces_change_nothing_and_are_analysed_and_saved(result, tmp_path):
     xr.testing.assert_allclose(play(), result.drop_vars(TRACES))
     mean = ol.band(result, metric="width")["mean"]

@@ -50,6 +50,7 @@ def test_noise_has_its_law_and_its_sd(noise, law):
     assert_within_errors(noises * rounds.means, 0)
 
 
+@pytest.mark.slow
 def test_fixed_arms_belong_to_the_instance():
     environment = ol.LinearBandit(3, 1, fixed_arms=True, noise_sd=0)
     rewards = simulate(ol.Uniform(), environment, 2, instances=3, seeds=2)["reward"].values[0]
@@ -63,6 +64,7 @@ def test_given_arrays_settle_the_sizes():
     assert sample(environment, 1)[1].means.tolist() == [[3, -6, -3]]
 
 
+@pytest.mark.slow
 def test_a_function_draws_the_same_features_in_either_dtype():
     environment = ol.LinearBandit(features=lambda key: jax.random.normal(key, (4, 2)))
     single, double = (sample(environment, 5, dtype)[1] for dtype in ("float32", "float64"))

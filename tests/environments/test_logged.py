@@ -44,6 +44,7 @@ def test_replay_is_unbiased_for_unequal_propensities():
         ol.summarize(result)
 
 
+@pytest.mark.slow
 def test_a_log_that_runs_out_is_neither_wrapped_nor_padded():
     log = ol.LoggedBandit(np.arange(1000) % 10, np.ones(1000), uniform=True)
     with pytest.warns(UserWarning, match="the log ran out in 128 of 128 runs"):
@@ -120,6 +121,7 @@ def test_an_exported_run_replays_to_the_value_of_the_environment(tmp_path):
 
 
 @ran_out
+@pytest.mark.slow
 def test_a_study_of_a_log_is_reported_and_resumed(tmp_path):
     generator = np.random.default_rng(0)
     columns = {"a": generator.choice(["u", "v"], 300), "r": generator.random(300), "x": range(300)}

@@ -21,6 +21,7 @@ def test_bernoulli_rewards_have_the_linked_mean(link, expected):
     assert_within_errors(drawn.rewards, drawn.means[0])
 
 
+@pytest.mark.slow
 def test_a_linear_mean_that_is_no_probability_stops_the_run():
     with pytest.raises(ol.SimulationError, match=r"round 1: noise 'bernoulli'.*link 'logistic'"):
         simulate(ol.Uniform(), ol.LinearBandit(noise="bernoulli"), 10)
@@ -62,6 +63,7 @@ def test_arms_are_offered_independently_and_at_least_one_is():
     assert_within_errors(available[:, 0] & available[:, 1], 0.3**2)
 
 
+@pytest.mark.slow
 def test_regret_is_against_the_best_arm_that_is_available_in_that_round():
     environment = ol.LinearBandit(2, 5, availability=0.4, change_after=[20])
     run = simulate(ol.Uniform(), environment, 50, traces=["arm"], dtype="float64").squeeze()

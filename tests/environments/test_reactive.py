@@ -10,6 +10,7 @@ ARMS = ol.LinearBandit(2, 3, fixed_arms=True)
 
 
 @pytest.mark.parametrize("still", [ol.Corrupted(ARMS, 0), ol.Tiring(ARMS, 0)])
+@pytest.mark.slow
 def test_with_nothing_to_change_the_draws_are_those_of_the_wrapped_environment(still):
     results = (simulate(ol.LinTS(), x, 30, seeds=4, dtype="float64") for x in (still, ARMS))
     xr.testing.assert_allclose(*results)
@@ -18,6 +19,7 @@ def test_with_nothing_to_change_the_draws_are_those_of_the_wrapped_environment(s
 @pytest.mark.parametrize(
     ("attack", "rewards"), [("flip", [-1, -1, 0, 1]), ("best", [0] * 4 + [0, 1])]
 )
+@pytest.mark.slow
 def test_the_adversary_spends_its_budget_on_played_arms_and_no_more(attack, rewards):
     policies = {"best": Always(1), "other": Always(0)}
     result = simulate(policies, ol.Corrupted(Gap(1), 5, attack), len(rewards)).squeeze()

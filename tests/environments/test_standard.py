@@ -35,12 +35,14 @@ def test_the_noise_has_the_variances_that_are_shown():
     assert 0.1**2 <= drawn.variances.min() < drawn.variances.max() / 10 <= 0.4
 
 
+@pytest.mark.slow
 def test_the_cosine_is_of_the_linear_mean():
     cosine = ol.CosineBandit(2)
     drawn, theta = drawn_rounds(cosine, 0, 0, 5), ol.inspect_instance(cosine)["theta"].values
     np.testing.assert_allclose(drawn.means, np.cos(2 * drawn.features @ theta.ravel()), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_reward_that_is_drawn_alone_is_that_of_the_round():
     many = ol.Heteroscedastic(dim=2, arms=20)
     result = simulate(ol.Uniform(), many, 9, record=9, traces="arm", dtype="float64").squeeze()
@@ -48,6 +50,7 @@ def test_a_reward_that_is_drawn_alone_is_that_of_the_round():
     np.testing.assert_allclose(result["reward"], rewards.cumsum(), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_study_sweeps_an_instances_own_parameter(tmp_path):
     settings = {"horizon": 50, "seeds": 4, "policies": {"LinUCB": {}}}
     settings["environment"] = {"kind": "EndOfOptimism"}

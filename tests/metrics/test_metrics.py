@@ -28,6 +28,7 @@ def result():
     return simulate(POLICIES, ARMS, 30, instances=4, seeds=2, record=30, metrics=METRICS)
 
 
+@pytest.mark.slow
 def test_metrics_equal_what_numpy_finds_from_the_inspected_run(result):
     run = ol.inspect_run(ol.LinTS(), ARMS, 30, instance=3, seed=1)
     own = result.sel(policy="LinTS", instance=3, seed=1)
@@ -52,11 +53,13 @@ def test_a_summary_gives_the_same_statistics(result, metric):
         pd.testing.assert_frame_equal(table(summary, metric=metric), table(result, metric=metric))
 
 
+@pytest.mark.slow
 def test_a_report_has_files_for_each_metric(result, tmp_path):
     names = {path.name for path in ol.report(tmp_path, result[["regret", "gap"]])}
     assert {"regret.png", "gap.curve.png", "gap.summary.csv", "gap.differences.csv"} <= names
 
 
+@pytest.mark.slow
 def test_a_study_plays_again_only_when_a_metric_changes(result, tmp_path, monkeypatch):
     monkeypatch.setattr("onlinrel_jax.study.study.report", lambda *arguments: None)
 

@@ -24,6 +24,7 @@ POLICIES = {"soon": Patient(most=10), "late": Patient(most=40)}
 OPTIONS = {"seeds": 16, "record": 6, "metrics": ["stopping_time", "simple_regret"]}
 
 
+@pytest.mark.slow
 def test_metrics_stay_as_they_were_when_the_run_stopped():
     result = simulate(POLICIES, Gap(), 30, **OPTIONS)
     played = np.minimum(result["stopping_time"], result["round"])
@@ -32,6 +33,7 @@ def test_metrics_stay_as_they_were_when_the_run_stopped():
 
 
 @pytest.mark.parametrize("summary", [False, True])
+@pytest.mark.slow
 def test_a_censored_run_is_counted_and_never_averaged(summary, tmp_path):
     truth = simulate(POLICIES, Gap(), 60, **OPTIONS)["stopping_time"].sel(round=60, instance=0)
     result = simulate(POLICIES, Gap(), 30, summary=summary, **OPTIONS)
@@ -52,6 +54,7 @@ def test_a_tile_ends_when_all_its_runs_have():
     assert (result["stopping_time"] <= 40).all()
 
 
+@pytest.mark.slow
 def test_until_certain_is_right_as_often_as_its_bounds_promise():
     explorer = ol.Composed(ol.OFUL(delta=0.1, noise_scale=0.3), ol.Epsilon(1))
     arms = ol.LinearBandit(2, 4, fixed_arms=True, noise_sd=0.3)

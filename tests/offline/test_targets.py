@@ -21,6 +21,7 @@ def test_no_two_folds_teach_each_others_policies(count):
         assert not (set(a.judged) & set(b.for_policy) and set(b.judged) & set(a.for_policy))
 
 
+@pytest.mark.slow
 def test_an_agent_is_judged_as_its_probabilities_are():
     world, agent = World(), ol.Agent(ol.PerArm(ol.EpsilonGreedy(0.2)), 2, ARMS, 1000)
     past, (log, _) = world.log(1000, seed=1)[0], world.log(1000, seed=0)
@@ -47,6 +48,7 @@ def test_sampled_probabilities_are_independent_between_rows_and_seeds():
     assert_within_errors(first * second, chance**2)
 
 
+@pytest.mark.slow
 def test_a_subclass_is_not_judged_by_its_parents_probabilities():
     class Contrary(ol.Uniform):
         def select(self, state, offer, key):

@@ -30,6 +30,7 @@ def result():
         ("LinUCB", {5000: 9.2}),
     ],
 )
+@pytest.mark.slow
 def test_regret_lands_on_the_reference(result, label, expected):
     regret = result["regret"].sel(policy=label, seed=0, round=list(expected)).values
     # The reference has as many runs, and so the same standard error.
@@ -37,11 +38,13 @@ def test_regret_lands_on_the_reference(result, label, expected):
     assert_within_errors(regret, list(expected.values()), errors=3, expected_se=se)
 
 
+@pytest.mark.slow
 def test_both_regrets_have_one_expectation(result):
     noise = (result["realized_regret"] - result["regret"]).sel(seed=0, round=5000)
     assert_within_errors(noise.T, 0)
 
 
+@pytest.mark.slow
 def test_nothing_is_cropped(result):
     figure = ol.plot_figure2(result.isel(policy=slice(3)), kind="simultaneous")
     figure.draw_without_rendering()

@@ -16,6 +16,7 @@ def test_the_bound_is_theorem_1():
         ol.regret_bound(100, dim=3, arms=7, c=1)
 
 
+@pytest.mark.slow
 def test_the_overlay_takes_its_settings_from_the_result():
     result = simulate({"_mine": ol.OnLinRel(0.3)}, ol.LinearBandit(3, 4), 60, seeds=4)
     ax = ol.plot_bound(result, c=0.5)
@@ -26,6 +27,7 @@ def test_the_overlay_takes_its_settings_from_the_result():
 
 
 @pytest.mark.parametrize(("dim", "expected"), [(2, 2 / np.pi), (5, 0.957), (10, 0.991)])
+@pytest.mark.slow
 def test_c_of_uniform_play_on_the_sphere(dim, expected):
     estimate = ol.estimate_c(ol.Uniform(), ol.LinearBandit(dim, 2), 400, progress=False)
     rounding = 0.0005 * (dim > 2)  # Those two are known to three digits.
@@ -33,6 +35,7 @@ def test_c_of_uniform_play_on_the_sphere(dim, expected):
     assert "only the play observed" in repr(estimate)
 
 
+@pytest.mark.slow
 def test_c_follows_the_arms_that_were_played():
     environment, runs = ol.LinearBandit(3, 4, features="gaussian"), {"instances": [2], "seeds": [5]}
     arms = simulate(ol.LinUCB(), environment, 11, traces=["arm"], **runs)["arm"].values.ravel()

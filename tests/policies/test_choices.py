@@ -40,17 +40,20 @@ def test_randucb_plays_each_arm_as_often_as_it_should():
     assert_near(probabilities(ol.RandUCB(30, 2.5, 0.2, 12)), expected)
 
 
+@pytest.mark.slow
 def test_linphe_does():
     expected = literal.linphe(OFFER, ROWS, CLICKS, 8, 2.5, np.random.default_rng(3))
     assert_near(probabilities(ol.LinPHE(8, 2.5)), expected)
 
 
+@pytest.mark.slow
 def test_glm_thompson_does():
     theta, H = most_likely(ROWS, CLICKS, np.zeros(3), 2.5 * np.eye(3))
     draws = np.random.default_rng(3).multivariate_normal(theta, 4 * np.linalg.inv(H), DRAWS)
     assert_near(probabilities(ol.GLMTS(2, 2.5)), literal.shares(draws @ OFFER.T))
 
 
+@pytest.mark.slow
 def test_beta_thompson_does():
     wins = CLICKS.reshape(3, 4).sum(0)
     draws = np.random.default_rng(3).beta(0.5 + wins, 0.2 + 3 - wins, (DRAWS, 4))
@@ -62,6 +65,7 @@ def test_beta_thompson_does():
     [ol.IDS(20_000, 2.5, 0.6), ol.Composed(ol.Ridge(2.5), ol.InformationDirected(20_000, 0.6))],
     ids=["IDS", "its rule"],
 )
+@pytest.mark.slow
 def test_ids_mixes_two_arms_as_it_should(policy):
     (theta, inverse), features = FIT, np.random.default_rng(20).normal(size=(4, 3))
     expected = literal.ids(features, theta, 0.36 * inverse, np.random.default_rng(3))
@@ -81,6 +85,7 @@ def test_heads(tosses):
     assert abs(found - stats.binom.cdf(np.arange(tosses + 1), tosses, 0.5)).max() < 2 / 50_000**0.5
 
 
+@pytest.mark.slow
 def test_the_ols_bandit_plays_as_the_literal_one():
     contexts, options = ol.SharedContext(3, dim=2), {"record": 120, "traces": "arm"}
     result = simulate(ol.OLSBandit(2, 0.5, 1e-9), contexts, 120, dtype="float64", **options)
@@ -94,6 +99,7 @@ def test_the_ols_bandit_plays_as_the_literal_one():
     ("kind", "threshold"),
     [(ol.LinGapE, "ellipsoid"), (ol.LinGapE, "union"), (ol.RoundRobin, "heuristic")],
 )
+@pytest.mark.slow
 def test_a_search_plays_and_stops_as_the_literal_one(kind, threshold):
     policy, generator = kind(0.1, 0.05, threshold, 2.5, 0.6, 0.3), np.random.default_rng(4)
     agent, rows, rewards = ol.Agent(policy, 3, 4, 1000, dtype="float64"), [], []
@@ -158,6 +164,7 @@ def planned(active, length):
     return np.array(design(SPHERE.astype(np.float32), active)) * length
 
 
+@pytest.mark.slow
 def test_phased_elimination_follows_the_book():
     found, _ = phases(ol.PhasedElimination(0.05, 0.1), SPHERE, SPHERE[:, 0], 500)
     assert len(found) >= 4

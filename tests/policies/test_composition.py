@@ -15,6 +15,7 @@ NAMED = {
 
 
 @pytest.mark.parametrize("name", NAMED)
+@pytest.mark.slow
 def test_a_named_policy_plays_as_its_parts_do(name):
     policies = dict(zip("ab", NAMED[name], strict=True))
     result = simulate(policies, ol.LinearBandit(2, 3), 50, seeds=4, traces="arm", dtype="float64")
@@ -26,6 +27,7 @@ class RandUCB(ol.IndexRule):
         return belief.estimate + abs(ol.random.normal(key)) * belief.width
 
 
+@pytest.mark.slow
 def test_on_a_table_a_rule_sees_all_arms_and_tosses_one_coin():
     """With a coin for each arm, one that is worse in estimate and in width would sometimes win."""
     run = ol.inspect_run(ol.Composed(ol.Ridge(), RandUCB()), TABLE, 60)
@@ -49,6 +51,7 @@ def test_a_choice_can_change_the_state_before_any_feedback():
     assert arms == [agent.choose(np.eye(2)).arm for _ in range(6)] == [0, 1] * 3
 
 
+@pytest.mark.slow
 def test_parts_are_built_and_swept_in_a_study(tmp_path):
     policy = {"kind": "Composed", "learner": {"kind": "Ridge"}, "rule": {"kind": "Optimism"}}
     environment = {"kind": "Tiring", "environment": {"kind": "LinearBandit", "arms": 3}}

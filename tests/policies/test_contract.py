@@ -61,11 +61,13 @@ def result(data):
 
 
 @each_policy
+@pytest.mark.slow
 def test_plays_only_available_arms(label, data, result):
     assert data.available[np.arange(HORIZON), result["arm"].sel(policy=label)].all()
 
 
 @pytest.mark.parametrize("label", [x for x in POLICIES if x != "OLSBandit"])  # It takes turns.
+@pytest.mark.slow
 def test_ties_break_at_random(label, result):
     first = result["arm"].sel(policy=label, round=1).values
     assert_within_errors(first[:, None] == [0, 2, 3, 6], 1 / 4)
@@ -74,6 +76,7 @@ def test_ties_break_at_random(label, result):
 @pytest.mark.parametrize(
     "label", [label for label in POLICIES if label not in ("Uniform", *FEATURELESS)]
 )
+@pytest.mark.slow
 def test_learns(label, result):
     final = result["regret"].sel(round=HORIZON).mean("seed")
     assert final.sel(policy=label) < 0.7 * final.sel(policy="Uniform")
@@ -120,6 +123,7 @@ def test_every_policy_learns_with_all_options_of_the_environment_at_once():
     assert (ol.compare(result, baseline="Uniform")["high"] < 0).all()
 
 
+@pytest.mark.slow
 def test_uniform_is_uniform_over_the_available_arms(data, result):
     played = result["arm"].sel(policy="Uniform", round=50).values[:, None] == np.arange(ARMS)
     assert_within_errors(played, data.available[49] / data.available[49].sum())

@@ -10,6 +10,7 @@ from tests.helpers import simulate
 
 
 @pytest.mark.parametrize("noise", ["gaussian", "uniform", "student", "bernoulli"])
+@pytest.mark.slow
 def test_the_played_arms_reward_is_that_of_the_whole_draw(noise):
     environment = ol.LinearBandit(2, 21, noise=noise, link="logistic")
     run = ol.inspect_run(ol.Uniform(), environment, 300)
@@ -23,6 +24,7 @@ class Plain(ol.LinearBandit):
 
 
 @pytest.mark.parametrize("policy", [ol.LinUCB(), ol.OFUL(), ol.Composed(ol.Ridge(), ol.Optimism())])
+@pytest.mark.slow
 def test_kept_up_widths_choose_as_those_computed_afresh(policy):
     options = {"fixed_arms": True, "features": "gaussian", "delay": 1, "batch": 2}
     kept, afresh = (
@@ -33,6 +35,7 @@ def test_kept_up_widths_choose_as_those_computed_afresh(policy):
 
 
 @pytest.mark.parametrize("scale", [1, 100])
+@pytest.mark.slow
 def test_kept_up_widths_do_not_drift_in_float32(scale):
     features = scale * np.random.default_rng(0).normal(size=(64, 4))
     environment = ol.LinearBandit(features=features, theta_scale=1 / scale)
@@ -51,6 +54,7 @@ class Mirrored(ol.LinUCB):
         return super().bounds(state, dataclasses.replace(offer, features=-offer.features))
 
 
+@pytest.mark.slow
 def test_a_subclass_may_show_the_learner_other_features():
     results = (
         simulate(Mirrored(), x(4, 64, fixed_arms=True), 30, traces="arm", dtype="float64")["arm"]

@@ -55,6 +55,7 @@ class Unannounced(ol.LinearBandit):
 @pytest.mark.parametrize(
     ("policy", "cause"), [(ol.RoundRobin(), "the same arms"), (ol.BetaTS(), "between 0 and 1")]
 )
+@pytest.mark.slow
 def test_an_environment_that_does_not_say_is_found_out_in_play(policy, cause):
     with pytest.raises(ol.SimulationError, match=cause):
         simulate(policy, Unannounced(2, 3), 20)
@@ -69,6 +70,7 @@ def test_a_history_does_not_wrap_round():
 @pytest.mark.parametrize(
     "environment", [ol.Heteroscedastic(dim=2, arms=3, delay=2), ol.SharedContext(3, dim=2)]
 )
+@pytest.mark.slow
 def test_a_policy_that_asks_is_told_each_rewards_variance(environment):
     options = {"record": 20, "traces": ["arm", "estimate"], "dtype": "float64"}
     result = simulate(WEIGHTED, environment, 20, **options).squeeze()

@@ -91,6 +91,7 @@ def last_bounds(policy, rounds, dtype):
     "policy", [ol.OnLinRel(), ol.OFUL(), ol.LinUCB(), ol.LinRel(), ol.SupLinRel()]
 )
 @pytest.mark.parametrize("kind", ["unscaled", "duplicate column", "zero column", "zero arm"])
+@pytest.mark.slow
 def test_awkward_features_give_the_float64_bounds_or_an_error_that_names_the_cause(policy, kind):
     rounds = awkward_rounds(kind)
     exact = last_bounds(policy, rounds, "float64")
@@ -103,6 +104,7 @@ def test_awkward_features_give_the_float64_bounds_or_an_error_that_names_the_cau
 
 
 @pytest.mark.parametrize("policy", [ol.DiscountedLinUCB(0.9), ol.SlidingWindowLinUCB(20)])
+@pytest.mark.slow
 def test_forgetting_is_accurate_on_large_features_or_names_the_cause(policy):
     growing = awkward_rounds("plain") * np.geomspace(1, 1e4, 300)[:, None, None]
     single, double = (last_bounds(policy, growing, dtype) for dtype in ("float32", "float64"))
@@ -119,6 +121,7 @@ def test_a_window_keeps_no_trace_of_what_has_left_it():
     np.testing.assert_array_equal(*(last_bounds(policy, x, "float32") for x in (rounds, loud)))
 
 
+@pytest.mark.slow
 def test_a_window_that_a_delay_empties_does_not_fit_its_own_rounding():
     features = 100 * awkward_rounds("plain")
     environment = ol.ArrayBandit(features, features[..., 0], delay=60)

@@ -93,6 +93,7 @@ def test_langevin_keeps_up_with_lints_under_batches():
     assert_within_errors(langevin - exact, 0)
 
 
+@pytest.mark.slow
 def test_langevin_warns_when_it_lags():
     def unscaled(key):
         return ol.random.normal(key, (10, 3)) + np.array([3000, 2000, 1])

@@ -64,6 +64,7 @@ def test_bounds_match(name, dtype, tolerance, size):
     rank=st.integers(1, 4),
     seed=st.integers(0, 2**32),
 )
+@pytest.mark.slow
 def test_bounds_match_at_any_norm_and_rank(name, shape, size, rank, seed):
     generator = np.random.default_rng(seed)
     basis = generator.normal(size=(rank, shape[1]))
@@ -114,6 +115,7 @@ def replay_staged(name, explore, horizon, size, width_scale, seed):
 
 @pytest.mark.parametrize("explore", ["widest", "ucb"])
 @pytest.mark.parametrize("name", ["SupLinRel", "SupLinUCB"])
+@pytest.mark.slow
 def test_stages_match_through_elimination_and_the_final_stage(name, explore):
     decisions = replay_staged(name, explore, horizon=400, size=0.7, width_scale=0.08, seed=4)
     assert sum(len(decision.survivors) < 5 for decision in decisions) > 100

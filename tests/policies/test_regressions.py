@@ -66,11 +66,13 @@ def assert_same_bounds(agent, reference, tolerance):
 
 @pytest.mark.parametrize("name", PAIRS)
 @pytest.mark.filterwarnings("ignore:the kernel's budget")
+@pytest.mark.slow
 def test_bounds_match(name):
     policy, reference, tolerance = PAIRS[name]()
     assert_same_bounds(ol.Agent(policy, DIM, ARMS, HORIZON, dtype="float64"), reference, tolerance)
 
 
+@pytest.mark.slow
 def test_neural_linear_matches_through_its_trainings():
     policy = ol.NeuralLinear(0.6, 2.5, 6, 1, 12, 5, 7, "sgd", 0.05)
     agent = ol.Agent(policy, DIM, ARMS, HORIZON, dtype="float64")
@@ -108,6 +110,7 @@ def test_kernels_and_networks_learn_what_a_line_cannot():
     assert regret[["kernel", "network"]].max() < 0.3 * regret["line"]
 
 
+@pytest.mark.slow
 def test_a_kernel_warns_of_a_budget_that_is_too_small():
     with pytest.warns(ol.PolicyWarning, match="budget of points is spent"):
         simulate(ol.KernelUCB(budget=3), ol.CosineBandit(dim=3), 30, instances=8)

@@ -42,6 +42,7 @@ def test_every_flag_keeps_its_default_and_its_choices(release):
         assert set(choices) <= set(now[flag][1:]), flag
 
 
+@pytest.mark.slow
 def test_a_root_seed_keeps_its_draws(release):
     now = record.draws()
     for name, old in recorded(release, "draws").items():
@@ -62,6 +63,7 @@ def test_a_stored_result_opens_whole_and_gives_the_same_tables(release, kind):
         np.testing.assert_allclose(now[column], old, rtol=1e-9, err_msg=column)
 
 
+@pytest.mark.slow
 def test_the_same_calls_and_study_file_give_the_same_results(release):
     for kind, now in record.results(release / "study.toml").items():
         old = xr.load_dataset(release / f"{kind}.nc", engine="h5netcdf")

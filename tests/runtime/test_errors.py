@@ -81,6 +81,7 @@ def test_a_bad_argument_is_named_before_anything_compiles(changes, message, comp
     assert not compilations
 
 
+@pytest.mark.slow
 def test_nan_in_one_run_of_eight_is_named():
     _, run_key = keys.run_keys(keys.root_words(0), instance=9, seed=2)
     unlucky_key = ol.random.split(keys.round_keys(run_key, 5)[1])[0]
@@ -117,12 +118,14 @@ def test_a_bad_round_is_an_error(means, available, message):
         simulate(Always(0), Drawing(bad_in_round_3), 10)
 
 
+@pytest.mark.slow
 def test_a_policys_own_fault_reaches_the_user():
     environment = ol.LinearBandit(features=[[3000, 2000, 1], [2900, 2100, 1]])
     with pytest.raises(ol.SimulationError, match=r"'SupLinRel'.*round 1: .*scale them"):
         simulate([ol.Uniform(), ol.SupLinRel()], environment, 10)
 
 
+@pytest.mark.slow
 def test_infinite_scores_are_no_fault():
     scores = {
         "up": Scoring(lambda offer, key: jnp.array([1e30, jnp.inf])),

@@ -8,6 +8,7 @@ from tests.helpers import simulate
 @pytest.mark.parametrize(
     "environment", [ol.LinearBandit(3, 4, change_after=[20], delay=2), ol.Corrupted(budget=5)]
 )
+@pytest.mark.slow
 def test_an_inspected_run_is_that_of_the_sweep(environment):
     traces = ["arm", "estimate", "width"]
     sweep = simulate(ol.LinUCB(), environment, 40, instances=8, seeds=2, traces=traces, root_seed=4)

@@ -23,6 +23,7 @@ def defined(weight):
     return Mine()
 
 
+@pytest.mark.slow
 def test_only_what_has_changed_is_compiled(compilations):
     def compiled(horizon=50, instances=256, **others):
         compilations.clear()
@@ -40,6 +41,7 @@ def test_only_what_has_changed_is_compiled(compilations):
     xr.testing.assert_equal(*(x.sel(policy=list(BASELINES)) for x in (first, edited)))
 
 
+@pytest.mark.slow
 def test_how_policies_are_compiled_together_changes_no_bit():
     policies = BASELINES | {"second": ol.LinUCB(2), "OnLinRel": ol.OnLinRel()}
     options = {"instances": 128, "traces": ["estimate", "width"]}
@@ -50,6 +52,7 @@ def test_how_policies_are_compiled_together_changes_no_bit():
     xr.testing.assert_equal(together, apart.drop_vars("seconds_per_decision"))
 
 
+@pytest.mark.slow
 def test_an_earlier_class_does_not_stand_in_once_it_does_otherwise(monkeypatch):
     def regret(policy, horizon):
         return simulate(policy, Gap(1), horizon, seeds=horizon)["regret"].max().item()

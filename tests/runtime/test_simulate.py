@@ -13,6 +13,7 @@ from tests.reference import learners
 
 
 @pytest.mark.parametrize(("dim", "arms", "horizon"), [(3, 7, 11), (1, 1, 1), (4, 2, 9), (33, 3, 6)])
+@pytest.mark.slow
 def test_equals_a_numpy_loop(dim, arms, horizon):
     environment = ol.LinearBandit(dim, arms, features="gaussian")
     # Interleaved, so that grouping the two LinUCBs changes the order.
@@ -115,6 +116,7 @@ def test_attributes_hold_every_setting():
     assert expected.items() | {("jax_version", jax.__version__)} <= attrs.items()
 
 
+@pytest.mark.slow
 def test_new_numbers_share_one_compilation_and_are_used(compilations):
     def final(alphas, noise_sd, **settings):
         policies, environment = (

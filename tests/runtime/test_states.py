@@ -25,6 +25,7 @@ CLICKS = ol.LinearBandit(
     ids=["delay", "reactive", "log", "every policy"],
 )
 @pytest.mark.filterwarnings("ignore::onlinrel_jax.PolicyWarning")
+@pytest.mark.slow
 def test_a_resumed_simulation_equals_an_unbroken_one(policies, environment, tmp_path):
     options = {"instances": 2, "seeds": 3, "root_seed": 7, "record": 5, "traces": "arm"}
     whole = simulate(policies, environment, 40, metrics="switches", **options)
@@ -60,6 +61,7 @@ def half():
         ({"summary": True, "traces": []}, "summary cannot"),
     ],
 )
+@pytest.mark.slow
 def test_resuming_another_simulation_is_refused(half, changes, cause):
     with pytest.raises(ol.SettingError, match=cause):
         simulate(**{"policies": PAIR, "environment": ARMS, "horizon": 40} | changes, resume=half)
@@ -78,6 +80,7 @@ def test_a_saved_state_holds_the_ridge_estimate(half):
     assert saved.rounds == 20
 
 
+@pytest.mark.slow
 def test_a_warm_start_from_a_state_is_that_from_its_rounds_under_the_new_settings(half):
     (z, rewards), policy = past_of(half), ol.LinUCB(alpha=lambda t: 20 / t, ridge=5)
     starts = {

@@ -18,6 +18,7 @@ def both(instances, seeds):
 
 
 @pytest.mark.parametrize(("instances", "seeds"), [(21, 1), (9, 3), (3, 19), (1, 19), (1, 1)])
+@pytest.mark.slow
 def test_a_summary_has_the_statistics_of_the_whole(instances, seeds, monkeypatch):
     monkeypatch.setattr(simulation, "_PIECE_BYTES", 1)  # So that seeds span several pieces.
     summary, whole = both(instances, seeds)

@@ -9,6 +9,7 @@ SMALL = {"instances": 64, "held_out": 64, "progress": False}
 NEAR, FAR = ol.grid(Aiming, place=[0.1, 0.25, 0.5]), ol.grid(Aiming, place=[0.5, 0.7, 0.9])
 
 
+@pytest.mark.slow
 def test_each_familys_winner_is_played_on_other_instances():
     with pytest.warns(UserWarning, match=r"far\(place=0.5\) lies at the edge.*smaller") as caught:
         picked = ol.pick_best({"near": NEAR, "far": FAR, "one": Aiming(0.3)}, Gap(), 50, **SMALL)
@@ -38,6 +39,7 @@ class Lucky(Aiming):
 
 
 @pytest.mark.filterwarnings("ignore:the winner")
+@pytest.mark.slow
 def test_the_winner_does_not_keep_its_luck():
     grid, options = ol.grid(Lucky, place=np.arange(8) / 8), SMALL | {"held_out": 64}
     picks = [ol.pick_best(grid, Gap(1), 50, root_seed=x, **options) for x in range(20)]
@@ -45,6 +47,7 @@ def test_the_winner_does_not_keep_its_luck():
     assert_within_errors([ol.summarize(x.result)["mean"].item() for x in picks], 25, 3)
 
 
+@pytest.mark.slow
 def test_a_study_picks_in_each_cell(tmp_path):
     settings = {
         "horizon": 50,

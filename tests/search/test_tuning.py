@@ -118,11 +118,13 @@ SMALL = {"instances": 64, "held_out": 64, "progress": False}
     ],
     ids=["too slow", "to and fro"],
 )
+@pytest.mark.slow
 def test_it_warns_when_it_has_not_settled(options, sign):
     with pytest.warns(UserWarning, match=f"has not settled: place=.* {sign}"):
         ol.tune(Aiming(), Gap(), 50, {"place": (0, 1)}, **SMALL, **options)
 
 
+@pytest.mark.slow
 def test_it_reaches_the_settings_of_a_wrapped_policy():
     class Wraps(Stateless):
         inner: ol.Policy

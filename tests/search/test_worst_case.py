@@ -8,6 +8,7 @@ from tests.helpers import Always, simulate
 SMALL = {"instances": 20, "steps": 60, "pairs": 8, "starts": 2, "held_out": 64, "progress": False}
 
 
+@pytest.mark.slow
 def test_it_finds_a_known_worst_case_within_the_norms():
     """Arm 0 loses most if it points away from θ, and another arm along it."""
     worst = ol.worst_case(Always(0), ol.LinearBandit(4, 3, theta_scale=2), 10, **SMALL)
@@ -19,6 +20,7 @@ def test_it_finds_a_known_worst_case_within_the_norms():
     np.testing.assert_array_equal(again["regret"], worst.result["regret"])
 
 
+@pytest.mark.slow
 def test_against_another_policy_and_with_the_arms_held():
     environment = ol.LinearBandit(features=np.eye(3, 4))
     worst = ol.worst_case(Always(0), environment, 10, Always(2), over="theta", **SMALL)

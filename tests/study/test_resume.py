@@ -81,6 +81,7 @@ def test_one_changed_cell_of_a_data_file_is_noticed(run, tmp_path):
         assert (run(environment=environment)["reward"].sel(round=20) == total).all()
 
 
+@pytest.mark.slow
 def test_an_edited_policy_is_not_served_from_the_store(run, write_policy):
     def with_module(*edit):
         write_policy(*edit)
@@ -117,6 +118,7 @@ def test_a_damaged_piece_is_redone(run, tmp_path, damage):
     xr.testing.assert_equal(ol.load(tmp_path / "out/result.nc"), whole)
 
 
+@pytest.mark.slow
 def test_any_flipped_bit_is_noticed(run, tmp_path):
     run(instances=1, seeds=4)
     (path,) = tmp_path.glob("out/pieces/*/*.npz")
@@ -142,6 +144,7 @@ def test_another_study_s_result_is_kept_and_a_smaller_one_is_replaced(run, tmp_p
         xr.testing.assert_equal(ol.load(tmp_path / f"out/{name}.nc"), result)
 
 
+@pytest.mark.slow
 def test_a_trace_may_have_the_name_of_a_part_of_a_piece(run):
     names = ["raised", "device", "seeds", "names", "file", "a_final"]
 

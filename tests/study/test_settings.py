@@ -85,5 +85,6 @@ def test_the_figure2_study_is_the_commands_figure2():
     assert (request.horizon, request.runs) == (5000, 512)
 
 
+@pytest.mark.slow
 def test_the_study_of_figure2s_choices_is_whole():
     assert ol.Study.from_file(ROOT / "experiments/figure2_choices.toml").cost()[:2] == (24, 4)

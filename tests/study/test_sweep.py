@@ -28,6 +28,7 @@ def alone(noise_sd, horizon, **settings):
     )
 
 
+@pytest.mark.slow
 def test_each_cell_is_its_own_simulation(run, tmp_path):
     result = run(sweep=SWEEP, instances=21, seeds=2, traces=["arm"])
     xr.testing.assert_identical(result, ol.load(tmp_path / "out/result.nc"))
@@ -50,6 +51,7 @@ def test_each_cell_is_its_own_simulation(run, tmp_path):
     ("summary", "kind"),
     [(False, "pointwise"), (False, "simultaneous"), (False, "quantile"), (True, "pointwise")],
 )
+@pytest.mark.slow
 def test_the_analysis_works_across_cells(run, summary, kind):
     result = run(sweep=SWEEP, instances=21, seeds=2, summary=summary)
     table, pairs = ol.summarize(result, kind=kind), ol.compare(result, correction="none")
@@ -69,6 +71,7 @@ def test_the_analysis_works_across_cells(run, summary, kind):
     assert ol.plot_regret(result, kind=kind).shape == (6,)
 
 
+@pytest.mark.slow
 def test_values_that_only_change_numbers_share_one_compilation(run, compilations):
     sweep = {"environment.noise_sd": [0.1, 0.2], "root_seed": [0, 1], "policies.A.ridge": [1, 2, 3]}
     result = run(sweep=sweep, policies={"A": {"kind": ol.LinUCB}}, environment={"dim": 3})

@@ -2,11 +2,13 @@
 
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import onlinrel_jax as ol
 from tests.helpers import Always, Gap, Stateless, simulate
 
 
+@pytest.mark.slow
 def test_a_policy_follows_a_change_outside_its_fields(compilations):
     scores = np.array([1.0, 0.0])
 
@@ -26,6 +28,7 @@ def test_a_policy_follows_a_change_outside_its_fields(compilations):
     assert play() == (0, 1)
 
 
+@pytest.mark.slow
 def test_an_environment_follows_a_change_outside_its_fields():
     arms = 2
     bandit = ol.LinearBandit(theta=lambda key: jnp.ones(1) * arms, features=[[0], [1]])

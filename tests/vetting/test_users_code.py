@@ -63,6 +63,7 @@ def jitted_bonus(scores):
         lambda offer, key: jnp.asarray(WEIGHTS)[offer.round] * jnp.arange(2),
     ],
 )
+@pytest.mark.slow
 def test_a_global_that_an_inner_function_reads_is_never_stale(scores, monkeypatch):
     policy = scoring(scores)
     assert regret(policy) == 0
@@ -72,6 +73,7 @@ def test_a_global_that_an_inner_function_reads_is_never_stale(scores, monkeypatc
     assert ol.Agent(policy, 2, 2, 10).select(np.eye(2)) == 0
 
 
+@pytest.mark.slow
 def test_an_array_that_is_edited_in_place_is_never_stale():
     policy = scoring(lambda offer, key: offer.features @ UTILITIES.weights["last"])
     assert regret(policy) == 0
@@ -122,6 +124,7 @@ def test_a_seeded_constant_is_no_draw():
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("pure", [True, False])
+@pytest.mark.slow
 def test_a_callback_keeps_its_digits_and_is_never_stale(dtype, pure):
     def scores(offer, key):
         shape = jax.ShapeDtypeStruct((2,), offer.features.dtype)
@@ -155,6 +158,7 @@ def test_a_subclass_s_select_is_not_passed_over_on_a_table(policy):
         simulate(policy, TABLE, 20)
 
 
+@pytest.mark.slow
 def test_a_score_that_depends_on_the_arm_s_number_only_later_stops_the_run():
     def late(offer, key):
         return (offer.round >= 9) * (jnp.arange(len(offer.available)) == 1)
@@ -178,6 +182,7 @@ def test_a_score_that_depends_on_which_arm_was_played_is_refused():
         simulate(Remembers(), TABLE, 20)
 
 
+@pytest.mark.slow
 def test_a_watched_policy_plays_as_one_that_was_put_in_per_arm():
     class Mine(ol.LinUCB):
         pass
@@ -206,6 +211,7 @@ def test_a_large_integer_is_exact_in_64_bits():
     assert simulate(Counts(), Gap(), 1, traces=["n"], dtype="float64")["n"].item() == 10**10
 
 
+@pytest.mark.slow
 def test_a_large_offset_makes_no_ties_and_is_warned_of():
     class Offset(ol.Environment):
         def draw(self, instance, round, key):
@@ -228,6 +234,7 @@ def test_every_warning_of_a_run_is_given():
     assert [str(x.message).split()[-1] for x in caught] == ["first", "third"]
 
 
+@pytest.mark.slow
 def test_a_policy_learns_nothing_after_its_log_has_ended():
     class CountsUpdates(Stateless):
         def init(self, problem, key):
@@ -266,6 +273,7 @@ class Network(ol.IndexPolicy):
         return eqx.apply_updates(network, changes), memory
 
 
+@pytest.mark.slow
 def test_a_network_in_the_state_learns():
     result = simulate([Network(), ol.Uniform()], ol.LinearBandit(3, 5, delay=1), 300, instances=8)
     assert ol.compare(result)["high"].item() < 0
@@ -311,6 +319,7 @@ def test_a_mistake_gets_its_cure(line, cure):
         regret(Mistaken(line))
 
 
+@pytest.mark.slow
 def test_a_script_s_mistake_is_shown_in_a_few_lines(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import onlinrel_jax as ol\n"
