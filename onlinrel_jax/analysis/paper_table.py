@@ -120,7 +120,8 @@ def paper_table(
     runs = " or ".join(f"{x:,}" for x in cells["runs"].unique())
     caption = (
         f"{metric_name(metric)} at {round_name(cells)}: mean ± standard error of {runs} runs. In "
-        f"bold are the best and those not significantly worse (paired t-test at "
+        f"bold are the {'highest' if high else 'lowest'} and those not significantly worse "
+        "(paired t-test at "
         f"{100 * (1 - level):.3g}%, with Holm's correction)."
     )
     return PaperTable(cells, caption, dict(labels or {}))

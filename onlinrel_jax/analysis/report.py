@@ -14,6 +14,7 @@ import xarray as xr
 from onlinrel_jax.analysis.files import PathLike, load, prepare_folder, replacing, save_figure
 from onlinrel_jax.analysis.paper_table import paper_table
 from onlinrel_jax.analysis.plots.curves import plot_regret
+from onlinrel_jax.analysis.plots.distributions import plot_distribution
 from onlinrel_jax.analysis.plots.layout import TooLargeToDraw
 from onlinrel_jax.analysis.plots.sweeps import (
     plot_differences,
@@ -124,6 +125,8 @@ def _contents(
         drawings["differences"] = partial(plot_differences, result, figure=Figure, **paired)
     if "censored" in tables["summary"] and tables["summary"]["censored"].any():
         drawings = {}  # They would leave out the policies that are slowest to stop.
+    if is_censored(metric):
+        drawings["distribution"] = partial(plot_distribution, result, metric=metric, figure=Figure)
     return {prefix + k: x for k, x in tables.items()}, {prefix + k: x for k, x in drawings.items()}
 
 

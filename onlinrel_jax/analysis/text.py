@@ -27,6 +27,7 @@ _LATEX |= {
     c: "$\\" + unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda") + "$"
     for c in "αβγδεζηθικλμνξπρστυφχψω"
 }
+_LATEX |= {c: "$\\" + _LATEX[c.lower()][2:].capitalize() for c in "ΓΔΘΛΞΠΣΥΦΨΩ"}
 
 
 def latex_text(text: str) -> str:

@@ -1,9 +1,9 @@
 """Runs a vmapped function with the run axis last in memory, so that runs fill the SIMD lanes.
 
 `vmap` puts the run axis first. A CPU then vectorises the last axis, which here has a length
-such as 5, and most of each register stays empty. `on_transposes` reverses the axes of every
-intermediate array instead. It changes where numbers lie and not what they are, so policies stay
-written for one run. An operation with no rule below runs as it is, between two transposes.
+such as 5, and most of each register stays empty. These rules reverse the axes of every
+intermediate array instead. They change where numbers lie and not what they are, so policies stay
+written for one run. An operation with no rule runs as it is, between two transposes.
 """
 
 import math
@@ -44,20 +44,6 @@ def transpose(tree: PyTree) -> Any:
         return jnp.transpose(x) if jnp.ndim(x) > 1 else x
 
     return jax.tree.map(reverse, tree)
-
-
-def on_transposes(function: Callable[..., PyTree], *arguments: PyTree) -> Any:
-    """`transpose(function(*transpose(arguments)))`, computed without transposing anything."""
-    shapes = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape[::-1], x.dtype, weak_type=jax.typeof(x).weak_type),
-        arguments,
-    )
-    jaxpr, result = jax.make_jaxpr(function, return_shape=True)(*shapes)
-    if has_references(jaxpr):
-        return transpose(function(*transpose(arguments)))
-    return jax.tree.unflatten(
-        jax.tree.structure(result), _evaluate(jaxpr, *jax.tree.leaves(arguments))
-    )
 
 
 def rules_for(graph: Graph) -> Callable[..., Any]:

@@ -12,7 +12,7 @@ from onlinrel_jax.backend.blocks import block_body
 from onlinrel_jax.backend.compiling import jitted
 from onlinrel_jax.backend.loops import loop_body
 from onlinrel_jax.core.environment import Round
-from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine import keys, protocol
 from onlinrel_jax.engine.packing import Packed
 from onlinrel_jax.engine.step import Run, Setup, draw_instance, play_groups, readings, start, step
 from onlinrel_jax.engine.symptoms import review_tile
@@ -129,7 +129,7 @@ def shapes_of(environment: Packed) -> tuple[Any, Round, Any]:
 
 
 def _some_round(packed: Packed) -> tuple[Any, Round, Any]:
-    environment, key = packed.unpack(), jax.random.key(0, impl="threefry2x32")
+    environment, key = packed.unpack(), keys.trial_key()
     instance = protocol.instance(environment, key, key)
     drawn = protocol.draw(environment, instance, jnp.int32(1), key)
     return instance, drawn, environment.fixed_features(instance)

@@ -65,6 +65,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = partial(_show_warning, cache)
             warnings.filterwarnings("always", _DAMAGED_ENTRY.pattern)
             command.run(arguments)
+            sys.stdout.flush()
+    except BrokenPipeError:  # The reader has seen enough, as `head` has. Python flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (SettingError, SimulationError, OSError) as error:
         print("onlinrel: error:", *str(error).split("\n"), file=sys.stderr)
         return 2 if isinstance(error, SettingError) else 1

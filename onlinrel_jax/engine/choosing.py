@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from onlinrel_jax.core.batching import any_run, take
 from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.policy import Choice, IndexPolicy, Offer
-from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine import keys, protocol
 from onlinrel_jax.engine.jaxprs import Marks, equations, marks_on, spread
 from onlinrel_jax.engine.packing import Packed
 from onlinrel_jax.engine.watching import watched
@@ -44,10 +44,7 @@ def state_faults(hashed: Packed, before: Any, after: Any, offer: Offer) -> Fault
         return {}
     if not (hashed.code and (new := protocol.new_nans(before, after, _NAN_IN_STATE))):
         return {}
-    later, key = (
-        dataclasses.replace(offer, round=offer.round + 1),
-        jax.random.key(0, impl="threefry2x32"),
-    )
+    later, key = dataclasses.replace(offer, round=offer.round + 1), keys.trial_key()
     matters = lax.cond(
         any_run(jnp.array(list(new.values())).any()),
         lambda: jnp.bool(_watched_select(hashed, after, later, key)[0].saw_nan),

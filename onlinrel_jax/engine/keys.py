@@ -13,6 +13,11 @@ def root_words(root_seed: int) -> np.ndarray:
     return np.array(divmod(root_seed, 2**32), np.uint32)
 
 
+def trial_key() -> PRNGKeyArray:
+    """For a trace or a check, whose draws reach no result."""
+    return jax.random.key(0, impl="threefry2x32")
+
+
 def run_keys(root: Array, instance: ArrayLike, seed: ArrayLike) -> PRNGKeyArray:
     """The key that draws an instance, and the key of one seed's run on it."""
     problem = random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), instance)

@@ -14,10 +14,9 @@ from onlinrel_jax.core.batching import take, where
 from onlinrel_jax.core.policy import Offer, Problem
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.engine import choosing, delay, keys, measuring, protocol
+from onlinrel_jax.engine.choosing import Faults
 from onlinrel_jax.engine.packing import Packed
 from onlinrel_jax.engine.sources import Source, Turn, World
-
-Faults = dict[str, Bool[Array, ""]]
 
 
 class Setup(eqx.Module):

@@ -9,7 +9,7 @@ import numpy as np
 
 from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_flag, check_kind
 from onlinrel_jax.core.environment import Environment, Log
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import PerArm
@@ -18,6 +18,7 @@ from onlinrel_jax.engine.packing import dtype_name
 from onlinrel_jax.engine.replay import Replay
 from onlinrel_jax.engine.sources import Reactive, Source
 from onlinrel_jax.metrics.catalog import SUMS, SUMS_OF_A_LOG, metrics_for, traces_for
+from onlinrel_jax.metrics.identification import Stopped, StoppingTime
 from onlinrel_jax.runtime.curves import Curves
 from onlinrel_jax.runtime.summary import Summary
 
@@ -166,6 +167,18 @@ class Request:
             warnings.warn(
                 f"past {_LONGEST_FLOAT32_HORIZON:,} rounds, float32 rounds off much of what a "
                 "round adds to a policy's state: use dtype float64",
+                stacklevel=4,
+            )
+
+    def warn_of_stopping(self) -> None:
+        """A policy that stops early would seem to beat those that play on."""
+        stopping = [label for label, policy in self.policies.items() if policy.can_stop()]
+        is_shown = any(isinstance(x, StoppingTime | Stopped) for x in self.metrics.values())
+        if 0 < len(stopping) < len(self.policies) and not is_shown:
+            warnings.warn(
+                f"policy {stopping[0]!r} can stop, and its regret then stands still while others "
+                "play on: add the metric 'stopped', and compare them only before it stops",
+                PolicyWarning,
                 stacklevel=4,
             )
 

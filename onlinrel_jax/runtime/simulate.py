@@ -146,6 +146,7 @@ def _played(
     check_memory(request, request.result_bytes(request.points) + beside + plan.working_bytes)
 
     request.warn_of_drift()
+    request.warn_of_stopping()
     kept = States(list(request.policies), request.runs, request.until) if keep_states else None
     with progress_bar(request.runs * (request.until - request.played), progress) as bar:
         if request.summary:

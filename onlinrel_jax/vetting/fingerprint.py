@@ -35,7 +35,7 @@ from onlinrel_jax.core.errors import OnLinRelError, SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Problem
 from onlinrel_jax.core.state import freeze, is_key, thaw
 from onlinrel_jax.core.version import __version__
-from onlinrel_jax.engine import measuring, protocol
+from onlinrel_jax.engine import keys, measuring, protocol
 from onlinrel_jax.engine.jaxprs import equations
 from onlinrel_jax.engine.packing import Packed, signature
 from onlinrel_jax.engine.sources import Turn
@@ -167,7 +167,7 @@ def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[st
         with context():
             return exercise(*arguments)
 
-    key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+    key = jax.eval_shape(keys.trial_key)
     try:
         # Without its unused arguments, code that reads one setting would pass for that of another.
         traced = jax.jit(afresh, keep_unused=True).trace(packed, np.int32(1), key, *more)

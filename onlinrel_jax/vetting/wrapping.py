@@ -19,7 +19,7 @@ from onlinrel_jax.core.policy import Feedback, IndexPolicy, Offer, Policy, Probl
 from onlinrel_jax.core.rule import Composed
 from onlinrel_jax.core.state import thaw
 from onlinrel_jax.core.wrapper import Wrapper
-from onlinrel_jax.engine import protocol
+from onlinrel_jax.engine import keys, protocol
 from onlinrel_jax.engine.jaxprs import Marks, marks_on, spread
 from onlinrel_jax.engine.packing import Packed
 
@@ -91,7 +91,7 @@ class _WatchedCopies(Copies):
         def scores(count: int) -> Array:
             features = jnp.broadcast_to(feedback.features, (count, len(feedback.features)))
             offer = Offer(features, jnp.ones(count, bool), feedback.round)
-            return _scores(self.learner, model, offer, jax.random.key(0, impl="threefry2x32"))
+            return _scores(self.learner, model, offer, keys.trial_key())
 
         return self._flagged(super().update(state, feedback), ~_agree(scores(self.arms), scores(1)))
 
@@ -131,7 +131,7 @@ def _sources_of_scores(hashed: Packed, problem: Problem) -> Marks:
         feedback = Feedback(offer.features[0], arm, offer.features[0, 0], offer.round, note)
         return _scores(policy, state, offer, key), protocol.update(policy, state, feedback)
 
-    key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+    key = jax.eval_shape(keys.trial_key)
     state = jax.eval_shape(lambda x, key: protocol.init(x.unpack(), problem, key), hashed, key)
     program = jax.make_jaxpr(play)(state, key, jnp.int32(0), key, hashed).jaxpr
     others = marks_on((key, "key"), (0, "arm"), ((key, hashed), None))
@@ -143,7 +143,7 @@ def _sources_of_scores(hashed: Packed, problem: Problem) -> Marks:
 
 def _trial(hashed: Packed, problem: Problem) -> Bool[Array, ""]:
     """A short trial, beside a twin that sees one arm at a time and takes each for arm 0."""
-    policy, key = hashed.unpack(), jax.random.key(0, impl="threefry2x32")
+    policy, key = hashed.unpack(), keys.trial_key()
 
     def play(states: tuple, round: Array) -> tuple[tuple, Array]:
         state, twin = states

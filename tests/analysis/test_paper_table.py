@@ -36,7 +36,9 @@ def test_latex_is_booktabs(tmp_path):
         r"\bottomrule",
         r"\end{tabular}",
     ]
+    assert "the highest and those" in (tmp_path / "t.tex").read_text().splitlines()[0]
     assert r"B\_$\theta$ &" in ol.paper_table(FIRST).to_latex()
+    assert r"& $\Delta$ = 1 \\" in ol.paper_table({"Δ = 1": FIRST}).to_latex()
 
 
 def test_a_policy_that_has_not_always_stopped_has_no_mean():

@@ -13,7 +13,7 @@ from jax.extend.core import jaxpr_as_fun
 
 import onlinrel_jax as ol
 from onlinrel_jax.backend import lanes
-from onlinrel_jax.backend.lanes import on_transposes, transpose
+from onlinrel_jax.backend.loops import loop_body
 from onlinrel_jax.backend.program import advance_tile, shapes_of_tile
 from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
@@ -70,9 +70,21 @@ FUNCTIONS = {
 }
 
 
+def in_the_loop(function, *arguments):
+    """As one round of a simulation would compute it."""
+
+    def play(*arguments):
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *arguments))
+        carry = arguments, blank
+        body = loop_body(lambda round, x: (x[0], function(*x[0])), carry)
+        return body.relayout(body.play(np.int32(0), np.int32(1), body.relayout(carry)))[1]
+
+    return jax.jit(play)(*arguments)
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.slow
-def test_on_transposes_equals_plain_evaluation(name):
+def test_the_loop_equals_plain_evaluation(name):
     generator = np.random.default_rng(0)
     arguments = (
         generator.normal(size=(6, 4, 3)).astype(np.float32),
@@ -80,7 +92,7 @@ def test_on_transposes_equals_plain_evaluation(name):
         generator.integers(4, size=6, dtype=np.int32),
     )
     batched = jax.vmap(jax.vmap(FUNCTIONS[name], (None, 0, None)))
-    actual = jax.jit(lambda *xs: transpose(on_transposes(batched, *transpose(xs))))(*arguments)
+    actual = in_the_loop(batched, *arguments)
     expected = jax.jit(batched)(*arguments)
     for got, wanted in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5, strict=True)
@@ -185,14 +197,14 @@ def test_a_random_program_equals_plain_vmap(data):
     x = generator.integers(-16, 16, (6, *shape)).astype(np.float32) / 8
     arguments = x, generator.integers(4, size=6, dtype=np.int32)
     plain = jaxpr_as_fun(jax.make_jaxpr(jax.vmap(program))(*arguments))
-    actual = jax.jit(lambda *xs: transpose(on_transposes(plain, *transpose(xs))))(*arguments)
+    actual = in_the_loop(plain, *arguments)
     for got, wanted in zip(actual, jax.jit(plain)(*arguments), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5, strict=True)
 
 
 def test_an_update_by_a_function_is_not_taken_for_a_plain_one():
     batched = jax.vmap(lambda x: x.at[0:2].apply(jnp.exp, mode="clip"))
-    np.testing.assert_array_equal(on_transposes(batched, jnp.zeros((3, 2))).T, [[1, 1, 0]] * 2)
+    np.testing.assert_array_equal(in_the_loop(batched, jnp.zeros((2, 3))), [[1, 1, 0]] * 2)
 
 
 # These two multiply large matrices, which keep XLA's own layout and routines.

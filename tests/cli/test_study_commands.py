@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
@@ -89,3 +92,11 @@ def test_a_monstrous_setting_gets_one_short_line(onlinrel, tmp_path, line, cause
     error = onlinrel("run study.toml --dry-run", status=2)
     assert cause in error
     assert len(error) < 300
+
+
+@pytest.mark.slow
+def test_a_reader_that_has_seen_enough_is_no_error():
+    command = [sys.executable, "-m", "onlinrel_jax", "list"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
