@@ -1,5 +1,5 @@
+import gc
 import os
-import tempfile
 
 import jax
 import matplotlib
@@ -23,15 +23,18 @@ jax.monitoring.register_event_duration_secs_listener(
 
 
 def pytest_configure(config):
-    """Workers and new processes inherit one cache of compilations, which is not the user's."""
+    """Workers, new processes and later runs share compilations. --cache-clear removes them."""
     if hasattr(config, "workerinput"):
         return
-    cache = tempfile.TemporaryDirectory()
-    config.add_cleanup(cache.cleanup)
-    options = {"compilation_cache_dir": cache.name, "persistent_cache_min_compile_time_secs": 0}
+    cache = str(config.cache.mkdir("compilations"))
+    options = {"compilation_cache_dir": cache, "persistent_cache_min_compile_time_secs": 0}
     for name, value in options.items():
         os.environ[f"JAX_{name.upper()}"] = str(value)
         jax.config.update(f"jax_{name}", value)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collector need never look at the libraries and the tests again.
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ perturbations. All of them meet the same arms and noise, in one batch, so most n
 import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.runtime.simulate import simulate
-from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, damped_sgd, descend
+from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, Move, damped_sgd, descend
 from onlinrel_jax.search.scales import scales_for, settings_of, with_settings
 
 _NEIGHBOURS = (-5, -1.5, -0.4, -0.1, 0.1, 0.4, 1.5, 5)  # Distances on a setting's scale.
@@ -76,7 +76,9 @@ def tune(
             descends the logarithm of mean regret. By default SGD, with no step longer than 0.5,
             and shorter ones for a setting that has turned back.
         learning_rate: a number or an optax schedule. By default 0.1, or 10 for the default SGD.
-        steps: how many steps to take. The answer is the average of the last third.
+        steps: how many steps to take. The answer is the average of the last third. With the
+            default optimiser and rate, it takes as many again from a clearly better setting, if it
+            then sees one.
         pairs: opposite perturbations in a step.
         spread: their standard deviation on each setting's scale. It shrinks to a tenth.
         instances: fresh instances in a step.
@@ -96,6 +98,9 @@ def tune(
     check_number("spread", spread, above=0)
     if not (learning_rate is None or callable(learning_rate)):
         check_number("learning_rate", learning_rate, above=0)
+    # A start may lie on a plateau, which only a look far around it shows.
+    descents = 2 if optimizer is None and learning_rate is None else 1
+    to_check_on = range(FIRST_SEARCH_INDEX, FIRST_SEARCH_INDEX + held_out)
     if optimizer is None:
         optimizer = damped_sgd(learning_rate or 10.0)
     elif callable(optimizer):
@@ -121,9 +126,11 @@ def tune(
         return regrets_at(trials, range(first, first + instances)).mean(1)
 
     limits = np.transpose([scale.limits for scale in scales.values()])
-    moves = list(
-        descend(
-            [scale.place(settings_of(policy)[name][0]) for name, scale in scales.items()],
+    point: Any = [scale.place(settings_of(policy)[name][0]) for name, scale in scales.items()]
+    moves: list[Move] = []
+    for _ in range(descents):
+        moves += descend(
+            point,
             mean_regrets,
             unit_of=np.mean,  # So it descends the logarithm.
             allowed=lambda point: point.clip(*limits),
@@ -134,21 +141,43 @@ def tune(
             seed=as_count("root_seed", root_seed, least=0, most=2**64 - 1),
             progress=progress,
         )
-    )
+        last_third = np.array([move.after for move in moves[2 * steps // 3 - steps :]])
+        rival = _rival_of(last_third, lambda points: regrets_at(points, to_check_on))
+        if not (rival and rival.is_better):
+            break
+        point = rival.point.clip(*limits)
+    if rival:
+        warnings.warn(rival.warning(settings_at(rival.point)), stacklevel=2)
     history = [settings_at(move.before) | {"regret": move.losses.mean()} for move in moves]
-    last_third = np.array([move.after for move in moves[2 * steps // 3 :]])
     settings = settings_at(last_third.mean(0))
-    _warn_if_unsettled(last_third, settings_at, lambda points: regrets_at(points, held_out))
     tuned = with_settings(policy, settings)
     result = play({"start": policy, "tuned": tuned}, instances=held_out)
     return Tuned(tuned, settings, result, pd.DataFrame(history).rename_axis("step"))
 
 
-def _warn_if_unsettled(
-    path: np.ndarray,
-    settings_at: Callable[[Any], dict[str, float]],
-    regrets_at: Callable[[Any], np.ndarray],
-) -> None:
+class _Rival(NamedTuple):
+    """A point whose regret shows that a descent has not settled."""
+
+    point: np.ndarray
+    regret: float
+    of_answer: float
+
+    @property
+    def is_better(self) -> bool:
+        return self.regret < self.of_answer
+
+    def warning(self, settings: dict[str, float]) -> str:
+        sign, cure = "was still among its last steps, with", "raise steps, or lower learning_rate"
+        if self.is_better:
+            sign, cure = "has", "start from there, or raise steps"
+        place = ", ".join(f"{name}={value:.4g}" for name, value in settings.items())
+        return (
+            f"tuning has not settled: {place} {sign} a regret of {self.regret:.4g}, and the "
+            f"answer has {self.of_answer:.4g}: {cure}"
+        )
+
+
+def _rival_of(path: np.ndarray, regrets_at: Callable[[Any], np.ndarray]) -> _Rival | None:
     """Play the answer beside its neighbours, and beside outer points of the path."""
     answer = path.mean(0)
     neighbours = answer + np.kron(np.eye(len(answer)), np.reshape(_NEIGHBOURS, (-1, 1)))
@@ -164,18 +193,11 @@ def _warn_if_unsettled(
     clear = abs(mean) > np.maximum(_NOTABLE_SHARE * own.mean(), 3 * error)
     if (better := clear & (mean < 0)).any():
         index = np.where(better, mean, 0).argmin()
-        sign, cure = "has", "start from there, or raise steps"
     elif clear[len(neighbours) :].any():
         index = len(neighbours) + clear[len(neighbours) :].argmax()
-        sign, cure = "was still among its last steps, with", "raise steps, or lower learning_rate"
     else:
-        return
-    place = ", ".join(f"{name}={value:.4g}" for name, value in settings_at(points[index]).items())
-    warnings.warn(
-        f"tuning has not settled: {place} {sign} a regret of {own.mean() + mean[index]:.4g}, and "
-        f"the answer has {own.mean():.4g}: {cure}",
-        stacklevel=3,
-    )
+        return None
+    return _Rival(points[index], own.mean() + mean[index], own.mean())
 
 
 def _unless_it_fails(regrets_at: Callable[[Any], np.ndarray], point: Any, instead: Any) -> Any:

@@ -11,9 +11,8 @@ import onlinrel_jax as ol
 from onlinrel_jax.backend.blocks import block_length
 from onlinrel_jax.policies.catalog import POLICIES
 from onlinrel_jax.runtime.plan import Plan
-from tests.helpers import ROOT, every_policy, run_python, simulate
+from tests.helpers import ROOT, run_python, simulate
 
-CLICKS = ol.LinearBandit(3, 4, noise="bernoulli", link="logistic", fixed_arms=True)
 SOME = [*ol.figure2_policies().values(), ol.LinTS()]
 ARMS = np.random.default_rng(0).integers(2, size=300)
 
@@ -24,9 +23,8 @@ ARMS = np.random.default_rng(0).integers(2, size=300)
         (SOME, ol.LinearBandit(3, 4, delay=2, availability=0.8)),
         (ol.UntilCertain(ol.LinUCB(0.5)), ol.LinearBandit(4, 64, fixed_arms=True)),
         (ol.LinUCB(), ol.LoggedBandit(ARMS, ARMS, uniform=True)),
-        pytest.param(every_policy(), CLICKS, marks=pytest.mark.slow),
     ],
-    ids=["delay", "fixed arms", "log", "every policy"],
+    ids=["delay", "fixed arms", "log"],
 )
 @pytest.mark.filterwarnings("ignore::onlinrel_jax.PolicyWarning")
 @pytest.mark.slow

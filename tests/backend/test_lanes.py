@@ -176,7 +176,7 @@ def _control(draw, x, i):
     return draw(st.sampled_from(operations))(x)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.data())
 @pytest.mark.slow
 def test_a_random_program_equals_plain_vmap(data):
@@ -185,7 +185,7 @@ def test_a_random_program_equals_plain_vmap(data):
 
     def program(x, i):
         results = []
-        for _ in range(5):
+        for _ in range(10):
             results.append(data.draw(st.sampled_from(steps))(data.draw, x, i))
             # Eighths, so that the order of a sum cannot change a later floor or argmax.
             new = jnp.round(8 * jnp.clip(results[-1].astype(float), -2, 2) + 0.01) / 8

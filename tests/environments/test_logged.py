@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,10 +82,15 @@ def test_replays_of_simulated_logs_cover_the_true_value_of_a_learner():
         means = 0.5 + np.outer(x, [0.3, -0.1, 0])
         return x, 1.0 * (generator.random((rows, 3)) < means)
 
-    def online():
-        x, rewards = world(60)
-        features = np.repeat(np.stack([x, x**0], 1)[:, None], 3, axis=1)
-        return simulate(ol.LinUCB(), ol.ArrayBandit(features, rewards), 60, seeds=4, record=1)
+    class Online(ol.Environment):
+        def arms_share_features(self):
+            return True
+
+        def draw(self, instance, round, key):
+            coin, *chances = ol.random.uniform(key, (4,))
+            x = jnp.where(coin < 0.5, -1.0, 1.0)
+            means = 0.5 + x * jnp.array([0.3, -0.1, 0])
+            return ol.Round(jnp.tile(jnp.array([x, 1]), (3, 1)), means, jnp.array(chances) < means)
 
     def replayed():
         x, rewards = world(500)
@@ -96,7 +102,7 @@ def test_replays_of_simulated_logs_cover_the_true_value_of_a_learner():
         result = simulate(ol.LinUCB(), log, 60, seeds=32, record=1)
         return ol.summarize(result, metric="reward").iloc[0]
 
-    truth = np.array([online()["reward"].mean().item() for _ in range(4 * logs)])
+    truth = simulate(ol.LinUCB(), Online(), 60, seeds=4096, record=1)["reward"].values.ravel()
     found = pd.DataFrame([replayed() for _ in range(logs)])
     assert_within_errors(found["mean"], truth.mean(), 3, truth.std() / len(truth) ** 0.5)
     covered = (found["low"] < truth.mean()) & (truth.mean() < found["high"])

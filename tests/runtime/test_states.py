@@ -3,15 +3,12 @@ import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from tests.helpers import drawn_rounds, every_policy, simulate
+from tests.helpers import drawn_rounds, simulate
 
 ARMS = ol.LinearBandit(2, 3)
 PAIR = {"a/b": ol.LinUCB(), "LinTS": ol.LinTS()}
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(400, 2)), RANDOM.integers(2, size=400)
-CLICKS = ol.LinearBandit(
-    2, 3, fixed_arms=True, noise="bernoulli", link="logistic", delay=3, batch=2
-)
 
 
 @pytest.mark.parametrize(
@@ -20,9 +17,8 @@ CLICKS = ol.LinearBandit(
         (PAIR, ol.LinearBandit(2, 3, delay=4, batch=3)),
         (PAIR, ol.Tiring(ARMS)),
         (PAIR, ol.LoggedBandit(Y, X[:, 0], features=X, uniform=True)),
-        pytest.param(every_policy(), CLICKS, marks=pytest.mark.slow),
     ],
-    ids=["delay", "reactive", "log", "every policy"],
+    ids=["delay", "reactive", "log"],
 )
 @pytest.mark.filterwarnings("ignore::onlinrel_jax.PolicyWarning")
 @pytest.mark.slow

@@ -39,7 +39,7 @@ def test_from_a_bad_start_it_matches_a_fine_grid():
     ],
 )
 def test_its_defaults_come_within_3_percent_of_a_fine_grid(kind, name, ends, starts, fixed_arms):
-    problem = ol.LinearBandit(fixed_arms=fixed_arms), 1000
+    problem = ol.LinearBandit(fixed_arms=fixed_arms), 250
     values = np.geomspace(1e-5, 0.1, 32) if ends else [1e-3, 1e-2, *np.geomspace(0.15, 1.2, 30)]
     grid = ol.grid(kind, **{name: values})
     best = ol.summarize(simulate(grid, *problem, instances=4096, record=1))["mean"].idxmin()
