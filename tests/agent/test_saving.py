@@ -54,7 +54,7 @@ WARM = ol.WarmStart(ol.SlidingWindowLinUCB(4), features=np.ones((200, 2)), rewar
     [
         COMPOSED,
         WARM,
-        *(pytest.param(x, marks=pytest.mark.slow) for x in every_policy(CLICKS).values()),
+        *(pytest.param(x, marks=pytest.mark.exhaustive) for x in every_policy(CLICKS).values()),
     ],
     ids=lambda policy: type(policy).__name__,
 )

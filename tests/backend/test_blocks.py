@@ -53,9 +53,15 @@ needs_compiler = pytest.mark.skipif(
 
 @needs_compiler
 @pytest.mark.slow
-def test_every_policy_compiles_for_an_h100_and_the_main_ones_to_few_kernels():
-    found = counts(*POLICIES, "Figure2")
-    assert all(x["kernels"] >= 1 for x in found.values())
+@pytest.mark.exhaustive
+def test_every_policy_compiles_for_an_h100():
+    assert [name for name, x in counts(*POLICIES).items() if x["kernels"] >= 1] == list(POLICIES)
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_the_main_policies_compile_to_few_kernels_for_an_h100():
+    found = counts("OnLinRel", "LinUCB", "LinTS", "Figure2")
     for name in ("OnLinRel", "LinUCB", "LinTS"):
         assert found[name]["kernels"] <= 14
         assert found[name]["host_reads"] <= 0.05

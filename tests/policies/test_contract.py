@@ -103,6 +103,7 @@ def test_keeps_no_history(label):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_every_policy_learns_with_all_options_of_the_environment_at_once():
     environment = ol.LinearBandit(
         2,
