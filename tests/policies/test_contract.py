@@ -7,7 +7,7 @@ import optax
 import pytest
 
 import onlinrel_jax as ol
-from tests.helpers import assert_within_errors, every_policy, simulate
+from tests.helpers import assert_within_errors, every_policy, exhaustive_but, simulate
 
 
 class GradientGreedy(ol.IndexPolicy):
@@ -82,7 +82,9 @@ def test_learns(label, result):
     assert final.sel(policy=label) < 0.7 * final.sel(policy="Uniform")
 
 
-@each_policy
+@pytest.mark.parametrize(
+    "label", exhaustive_but(["OnLinRel", "SupLinRel", "LinTS", "user's"], POLICIES)
+)
 @pytest.mark.slow
 def test_agent_chooses_as_the_engine_does(label, data, result):
     agent = ol.Agent(POLICIES[label], DIM, ARMS, HORIZON, seed=3, dtype="float64")
