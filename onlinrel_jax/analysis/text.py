@@ -22,12 +22,15 @@ _LATEX = {c: rf"\{c}" for c in "&%$#_{}"} | {
     "−": "$-$",
     "√": r"$\surd$",
 }
-# pdfLaTeX has no Greek letters outside formulas.
-_LATEX |= {
-    c: "$\\" + unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda") + "$"
-    for c in "αβγδεζηθικλμνξπρστυφχψω"
-}
-_LATEX |= {c: "$\\" + _LATEX[c.lower()][2:].capitalize() for c in "ΓΔΘΛΞΠΣΥΦΨΩ"}
+
+
+def _in_formula(letter: str) -> str:
+    """pdfLaTeX has no Greek letters outside formulas."""
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return rf"$\{name.capitalize() if letter.isupper() else name}$"
+
+
+_LATEX |= {letter: _in_formula(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"}
 
 
 def latex_text(text: str) -> str:
