@@ -57,11 +57,11 @@ def run_python(*arguments, check=True, **options):
     return done
 
 
-def assert_within_errors(samples, expected, errors=4, expected_se=0.0):
+def assert_within_errors(samples, expected, errors=4, expected_se=0.0, of=None):
     """The mean over axis 0 lies within that many standard errors of `expected`."""
     samples = np.asarray(samples, float)
     se = np.hypot(samples.std(0, ddof=1) / np.sqrt(len(samples)), expected_se)
-    assert np.all(np.abs(samples.mean(0) - expected) <= errors * se), (samples.mean(0), se)
+    assert np.all(np.abs(samples.mean(0) - expected) <= errors * se), (of, samples.mean(0), se)
 
 
 def result_of(regret, labels=None):

@@ -103,6 +103,7 @@ class Agent(Stepper):
         says which were played. It is needed beside all arms' features, and under `PerArm`.
         """
         past, memory = History.checked(features, rewards, arms), self._memory
+        self._check_offer(past.features, np.ones(self.arms, bool))
         first = np.int32(self.round)
         state, faults = self._steps(steps.teach, memory.state, past, self._problem, first)
         self._raise_faults(faults)
@@ -144,6 +145,7 @@ class Agent(Stepper):
         count, samples = len(features), as_count("samples", samples)
         mask = np.ones((count, self.arms), bool) if available is None else available
         mask = as_mask("available", mask, offers=count, arms=self.arms)
+        self._check_offer(features, mask)
         # Filled up to a multiple of a power of two, so that few sizes are ever compiled.
         rows = np.arange(count + -count % (1 << max(count.bit_length() - 3, 0))) % count
         offers = Offer(features[rows].astype(self.dtype), mask[rows], np.int32(self.round))  # type: ignore[arg-type]

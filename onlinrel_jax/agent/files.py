@@ -12,8 +12,10 @@ import xarray as xr
 
 from onlinrel_jax.analysis.files import PathLike, read_netcdf, write_netcdf
 from onlinrel_jax.core.component import describe
+from onlinrel_jax.core.defaults import Default, defaults_of
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.history import History
+from onlinrel_jax.core.migration import upgraded_settings
 from onlinrel_jax.core.result import LEAF
 from onlinrel_jax.policies.catalog import PARTS, POLICIES
 from onlinrel_jax.runtime.states import axes_of
@@ -59,7 +61,9 @@ def rebuilt(plain: Any, arrays: Arrays, own_classes: list[type]) -> Any:
             case {"kind": name, "built_in": built_in, "fields": fields}:
                 if name not in (classes if built_in else [x.__name__ for x in own_classes]):
                     raise SettingError(f"the policy needs your class {name}: {_PASS_IT}")
-                return _with_fields(classes[name], {key: build(x) for key, x in fields.items()})
+                settings = upgraded_settings(name, {key: build(x) for key, x in fields.items()})
+                defaults = {key: Default(settings[key]) for key in node.get("defaults", ())}
+                return _with_fields(classes[name], settings | defaults)
         return [build(item) for item in node] if isinstance(node, list) else node
 
     return build(plain)
@@ -71,7 +75,8 @@ def _plain(value: Any, arrays: Arrays) -> Any:
         kind, names = type(value), (field.name for field in dataclasses.fields(value))
         built_in = kind in (*POLICIES.values(), *PARTS.values(), History)
         fields = {name: _plain(getattr(value, name), arrays) for name in names}
-        return {"kind": kind.__name__, "built_in": built_in, "fields": fields}
+        plain = {"kind": kind.__name__, "built_in": built_in, "fields": fields}
+        return plain | {"defaults": defaults_of(value)}
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         arrays[name := f"setting:{len(arrays)}"] = np.asarray(value)
         return {"array": name}

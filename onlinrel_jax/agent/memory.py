@@ -36,7 +36,7 @@ class Memory:
     open: dict[int, Open] = dataclasses.field(default_factory=dict)  # By round.
     selected: int | None = None  # The round of the open choice that `select` made.
     selects: int = 0  # In this round.
-    rounds_alike: int = 0  # The latest rounds in which all arms showed the same features.
+    rounds_alike: int = 0  # See symptoms.py.
 
     def flattened(self) -> tuple[dict[str, Any], Arrays]:
         """JSON data and arrays. Open choices among equally many arms are stacked."""

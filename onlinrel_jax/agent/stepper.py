@@ -12,11 +12,14 @@ from onlinrel_jax.agent import steps
 from onlinrel_jax.agent.files import Arrays
 from onlinrel_jax.agent.memory import Decision, Memory
 from onlinrel_jax.core.checks import as_array, as_count, as_mask, check_kind, check_number
+from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.state import SavedState, as_saved, filled, named_arrays, thaw
+from onlinrel_jax.engine.demands import OUT_OF_RANGE, is_out_of_range
 from onlinrel_jax.engine.packing import dtype_name, precision, signature
+from onlinrel_jax.policies.order import Order
 
 _SETTINGS = ("dim", "arms", "horizon", "seed", "dtype", "theta_norm")
 
@@ -30,12 +33,12 @@ class Stepper:
         horizon: int,
         *,
         seed: int = 0,
-        dtype: Any = "float32",
+        dtype: Any = FLOAT32,
         theta_norm: float | None = None,
     ) -> None:
-        self.dtype = dtype_name(dtype)
         self.dim, self.arms = as_count("dim", dim), as_count("arms", arms)
         self.horizon, self.seed = as_count("horizon", horizon), as_count("seed", seed, least=0)
+        self.dtype = dtype_name(dtype, self.horizon)
         if theta_norm is not None:
             check_number("theta_norm", theta_norm, at_least=0)
         self.theta_norm = None if theta_norm is None else float(theta_norm)
@@ -104,7 +107,9 @@ class Stepper:
         if Need.VARIANCES in policy.problem_needs():
             raise SettingError(f"{Need.VARIANCES.message(policy)}, and an Agent is told none")
         own = steps.Steps(policy, self._problem, self.seed, self.dtype)
-        if own.packed.code:  # Traced now, so that a later change to a global leaves it as it is.
+        if (
+            own.packed.is_users
+        ):  # Traced now, so that no later change to a global reaches it.
             offer, zero = self._blank_offer(self.arms), np.int32(0)
             choice, _ = own.shapes(steps.select, own.fresh, offer, zero)
             z = offer.features[0]
@@ -143,25 +148,27 @@ class Stepper:
         count = size = len(features)
         mask = np.ones(count, bool) if available is None else available
         mask = as_mask("available", mask, arms=count)
+        self._check_offer(features, mask)
         if count != self.arms:
             self._check_shares_one_model(count)
             # Padding with unavailable arms saves compilations. Users' code might notice them.
-            size = (
-                count if self._steps.packed.code else max(self.arms, 1 << (count - 1).bit_length())
-            )
+            padded = max(self.arms, 1 << (count - 1).bit_length())
+            size = count if self._steps.packed.is_users else padded
             features, mask = (
                 np.pad(features, [(0, size - count), (0, 0)]),
                 np.pad(mask, (0, size - count)),
             )
         return Offer(features.astype(self.dtype), mask, np.int32(self.round)), count  # type: ignore[arg-type]
 
+    def _check_offer(self, features: np.ndarray, mask: np.ndarray) -> None:
+        if not mask.all() and Need.ALL_ARMS in self.policy.problem_needs():
+            raise SettingError(Need.ALL_ARMS.message(self.policy))
+        if is_out_of_range(features, self.dtype):
+            raise SettingError(OUT_OF_RANGE)
+
     def _check_shares_one_model(self, count: int) -> None:
         other = dataclasses.replace(self._problem, arms=self.arms + 1)
-        shapes = (
-            jax.tree.map(np.shape, x)
-            for x in (self._steps.fresh, self._steps.shapes(steps.begin, other))
-        )
-        if jax.tree.leaves(next(shapes)) != jax.tree.leaves(next(shapes)):
+        if _shapes(self._steps.fresh) != _shapes(self._steps.shapes(steps.begin, other)):
             raise SettingError(
                 f"features must have shape [arms={self.arms}, dim={self.dim}], not "
                 f"{[count, self.dim]}, since the policy keeps something for each arm: to leave "
@@ -173,3 +180,9 @@ class Stepper:
             if flag:
                 name = type(self.policy).__name__
                 raise SimulationError(f"policy {name!r}, round {self.round}: {message}")
+
+
+def _shapes(state: Any) -> list[tuple[int, ...]]:
+    """An `Order` serves any number of arms."""
+    leaves = jax.tree.leaves(state, is_leaf=lambda x: isinstance(x, Order))
+    return [np.shape(x) for x in leaves if not isinstance(x, Order)]

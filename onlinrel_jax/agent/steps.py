@@ -26,12 +26,13 @@ class Steps:
     """Calls the functions below, each of which takes the policy and the run's key first."""
 
     def __init__(self, policy: Policy, problem: Problem, seed: int, dtype: str) -> None:
-        self.policy, self._problem, self._dtype = policy, problem, dtype
+        self.policy, self._dtype = policy, dtype
         self._compiled: dict[Any, Any] = {}
         with precision(dtype):
-            self.packed = jax.device_put(self._hashed())
-            start = jitted(_start, (self.packed, problem))
-            self.key, self.fresh = start(self.packed, problem, np.int32(seed))
+            self.packed = jax.device_put(pack(policy, dtype))
+            packed = self._hashed(_start, problem, np.int32(seed))
+            start = jitted(_start, (packed, problem))
+            self.key, self.fresh = start(packed, problem, np.int32(seed))
 
     def __call__(self, function: Callable[..., Any], *arguments: Any, **static: Any) -> Any:
         with precision(self._dtype):
@@ -47,16 +48,16 @@ class Steps:
         """Users' code is hashed afresh for each new trace, since a global may have changed."""
         known_as = function, signature(arguments), *static.items()
         if known_as not in self._compiled:
-            packed = jax.device_put(self._hashed()) if self.packed.code else self.packed
+            packed = self._hashed(function, self.key, *arguments, **static)
             # Without a tile's barriers, XLA would repeat each of many draws ten times over.
             in_tiles = "samples" in static and jax.default_backend() == "cpu"
             compiled = jitted(function, (packed, arguments), in_tiles=in_tiles, **static)
             self._compiled[known_as] = compiled, packed
         return self._compiled[known_as]
 
-    def _hashed(self) -> Packed:
+    def _hashed(self, function: Callable[..., Any], *arguments: Any, **static: Any) -> Packed:
         try:
-            return Fingerprinter().policy(pack(self.policy, self._dtype), self._problem)
+            return Fingerprinter().hashed(self.packed, function, *arguments, **static)
         except Mistake as mistake:
             raise mistake.with_traceback(None) from None
 

@@ -12,6 +12,7 @@ from onlinrel_jax.backend.blocks import block_body
 from onlinrel_jax.backend.compiling import jitted
 from onlinrel_jax.backend.loops import loop_body
 from onlinrel_jax.core.environment import Round
+from onlinrel_jax.core.policy import Problem
 from onlinrel_jax.engine import keys, protocol
 from onlinrel_jax.engine.packing import Packed
 from onlinrel_jax.engine.step import Run, Setup, draw_instance, play_groups, readings, start, step
@@ -123,13 +124,14 @@ def fault_messages(setup: Setup, runs: Run) -> list[list[str]]:
     ]
 
 
-def shapes_of(environment: Packed) -> tuple[Any, Round, Any]:
-    """Those of an instance, a round and any fixed features, found without compiling."""
+def shapes_of(environment: Packed) -> tuple[Any, Round, Problem]:
+    """Those of an instance, a round and a problem of one round, found without compiling."""
     return jitted(_some_round, environment).eval_shape(environment)
 
 
-def _some_round(packed: Packed) -> tuple[Any, Round, Any]:
+def _some_round(packed: Packed) -> tuple[Any, Round, Problem]:
     environment, key = packed.unpack(), keys.trial_key()
     instance = protocol.instance(environment, key, key)
     drawn = protocol.draw(environment, instance, jnp.int32(1), key)
-    return instance, drawn, environment.fixed_features(instance)
+    arms, dim = drawn.features.shape
+    return instance, drawn, protocol.problem(environment, instance, dim, arms, horizon=1)

@@ -17,6 +17,7 @@ from onlinrel_jax.cli.options import (
     number,
 )
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.environments.distributions import NOISES, VECTORS
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.papers.figure2 import figure2_policies, open_choices, paper_settings, plot_figure2
@@ -58,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seeds", type=number, default=1, help="runs on each problem" + DEFAULT)
     add("--root-seed", type=number, default=0, help="changes every draw" + DEFAULT)
     add("--record", type=number, default=200, help="points on each curve" + DEFAULT)
-    add("--dtype", choices=("float32", "float64"), default="float32", help="precision" + DEFAULT)
+    add("--dtype", choices=("float32", "float64"), default=FLOAT32, help="precision" + DEFAULT)
     add_band_arguments(parser)
 
 

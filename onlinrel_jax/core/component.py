@@ -12,7 +12,10 @@ import jax
 import numpy as np
 
 from onlinrel_jax.core.checks import is_finite, is_number, shown
+from onlinrel_jax.core.defaults import Default, defaults_of
 from onlinrel_jax.core.errors import SettingError
+
+DEFAULTS = "left at default"  # In a description, the scales that follow the environment.
 
 
 class Component(eqx.Module):
@@ -25,7 +28,7 @@ class Component(eqx.Module):
     def __check_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if not is_number(value):
+            if not is_number(value) or isinstance(value, Default):
                 continue
             if isinstance(value, int) and not is_finite(value):
                 raise SettingError(f"{field.name} is too large: it is {shown(value)}")
@@ -36,7 +39,7 @@ class Component(eqx.Module):
                 object.__setattr__(self, field.name, float(value))
 
     def __repr__(self) -> str:
-        """The call that makes it, without the options that are off."""
+        """The call that makes it, without the options that are off and the scales not given."""
         parameters = inspect.signature(type(self)).parameters
         shown = [
             f"{name}={_brief(getattr(self, name))}"
@@ -62,6 +65,8 @@ def is_built_in(value: Any) -> bool:
 def _is_off(name: str, value: Any, default: Any) -> bool:
     if isinstance(value, np.ndarray | jax.Array):
         return value.size == 0
+    if isinstance(value, Default):
+        return True
     return value is None or (value == default and (not default or name == "batch"))
 
 
@@ -87,12 +92,18 @@ class Notes:
         return 0
 
 
+def without_defaults(described: dict[str, Any]) -> dict[str, Any]:
+    """An `object_hook` for reading a description, which leaves its values alone."""
+    return {name: value for name, value in described.items() if name != DEFAULTS}
+
+
 def describe(value: Any) -> Any:
     """A component's settings as JSON data. An array is given by its shape and its hash."""
     if isinstance(value, eqx.Module):
         fields = dataclasses.fields(value)
         settings = {field.name: describe(getattr(value, field.name)) for field in fields}
-        return {"kind": type(value).__name__} | settings
+        defaults = {DEFAULTS: names} if (names := defaults_of(value)) else {}
+        return {"kind": type(value).__name__} | settings | defaults
     if isinstance(value, Notes):
         return describe(value.content)
     if isinstance(value, np.ndarray | np.generic | jax.Array):

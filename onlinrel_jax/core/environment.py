@@ -88,7 +88,15 @@ class Environment(Component):
         return None
 
     def theta_norm(self, instance: Any) -> ArrayLike | None:
-        """‖θ‖, for policies that ask an oracle for it. None where there is no θ."""
+        """‖θ‖, for policies whose δ rests on a bound of it. None where there is no θ."""
+        return None
+
+    def noise_scale(self, instance: Any) -> ArrayLike | None:
+        """The largest standard deviation of the noise. None leaves it to round 1's `variances`."""
+        return None
+
+    def prior_scale(self) -> ArrayLike | None:
+        """If θ's components are drawn as independent Gaussians, their standard deviation."""
         return None
 
     def faults(self, drawn: Round) -> dict[str, Bool[Array, ""]]:

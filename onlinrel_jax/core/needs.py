@@ -11,12 +11,17 @@ class Need(enum.Enum):
         ALL_ARMS: every arm on offer in every round.
         UNIT_REWARDS: rewards between 0 and 1.
         VARIANCES: the variance of each arm's noise, which is then in `Offer` and `Feedback`.
+        LINEAR: rewards that are θ·z plus noise, for one θ.
     """
 
     FIXED_ARMS = "the same arms in every round, as with fixed_arms=True"
     ALL_ARMS = "every arm on offer in every round"
     UNIT_REWARDS = "rewards between 0 and 1, such as those of noise 'bernoulli'"
     VARIANCES = "the variance of each arm's noise"
+    LINEAR = (
+        "rewards that are θ·z plus noise, for one θ, or its δ does not hold. To play all the same, "
+        "give it a noise_scale or a width_scale of your own"
+    )
 
     def message(self, owner: object) -> str:
         return f"{type(owner).__name__} needs {self.value}"

@@ -23,8 +23,9 @@ _WIDEST_TIE = 5e-4  # Scores that share a large offset may still differ by what 
 class Problem(eqx.Module):
     """What a policy is told before the first round.
 
-    The three sizes are Python ints. `theta_norm` is None where the environment has no θ.
-    `fixed_arms` is true if the environment says that every round has the same features.
+    The three sizes are Python ints. `fixed_arms` is true if the environment says that every round
+    has the same features. `theta_norm`, `noise_scale` and `prior_scale` are what the environment's
+    methods of those names give, and None where it does not know.
     """
 
     dim: int = eqx.field(static=True)
@@ -32,6 +33,8 @@ class Problem(eqx.Module):
     horizon: int = eqx.field(static=True)
     theta_norm: ArrayLike | None = None
     fixed_arms: bool = eqx.field(default=False, static=True)
+    noise_scale: ArrayLike | None = None
+    prior_scale: ArrayLike | None = None
 
 
 class Offer(eqx.Module):

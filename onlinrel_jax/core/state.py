@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.migration import added_leaves
 
 # A flag that a state carries under its message. None is stored, since a raised one ends the run.
 _FAULT = re.compile(r"(^|\.)faults\.\S+ ")
@@ -60,6 +61,8 @@ def as_saved(state: Any) -> SavedState:
 
 def filled(template: Any, arrays: Mapping[str, Any]) -> Any:
     """A tree like `template`, from the `named_arrays` of another."""
+    added = added_leaves(freeze(template), lambda path: _name(path) in arrays)
+    arrays = {**arrays, **{_name(path): value for path, value in added}}
 
     def leaf(path: Any, like: Any) -> Any:
         if (name := _name(path)) not in arrays:

@@ -22,32 +22,32 @@ Faults = dict[str, Bool[Array, ""]]
 _PASS_ON = {"select_n", "convert_element_type", "jit", "cond"}
 
 
-def select(hashed: Packed, state: Any, offer: Offer, key: PRNGKeyArray) -> tuple[Choice, Faults]:
+def select(packed: Packed, state: Any, offer: Offer, key: PRNGKeyArray) -> tuple[Choice, Faults]:
     """JAX would clamp an arm out of range, and say nothing."""
     faults = OrderedDict()  # JAX would sort a plain dict, and the first message that applies wins.
-    if hashed.code:
-        choice, faults[_OVERFLOW] = _watched_select(hashed, state, offer, key)
-        choice = _without_false_probability(choice, hashed, state, offer, key)
+    if packed.is_users:
+        choice, faults[_OVERFLOW] = _watched_select(packed, state, offer, key)
+        choice = _without_false_probability(choice, packed, state, offer, key)
     else:
-        choice = protocol.select(hashed.unpack(), state, offer, key)
-    hint = _NAN_IN_USERS_CODE if hashed.code else _NAN_IN_OURS
+        choice = protocol.select(packed.unpack(), state, offer, key)
+    hint = _NAN_IN_USERS_CODE if packed.is_users else _NAN_IN_OURS
     faults[f"its scores hold NaN: {hint}"] = jnp.asarray(choice.saw_nan)
     last, offered = len(offer.available) - 1, take(offer.available, choice.arm)
     faults[f"it chose an arm that is unavailable, or outside 0 to {last}"] = ~offered
     return choice, faults
 
 
-def state_faults(hashed: Packed, before: Any, after: Any, offer: Offer) -> Faults:
+def state_faults(packed: Packed, before: Any, after: Any, offer: Offer) -> Faults:
     """Where an update has made a NaN that would decide the next choice."""
-    kind = type(hashed.unpack())
+    kind = type(packed.unpack())
     if is_ours(kind) or kind.select is IndexPolicy.select:  # Its scores will show it, at no cost.
         return {}
-    if not (hashed.code and (new := protocol.new_nans(before, after, _NAN_IN_STATE))):
+    if not (packed.is_users and (new := protocol.new_nans(before, after, _NAN_IN_STATE))):
         return {}
     later, key = dataclasses.replace(offer, round=offer.round + 1), keys.trial_key()
     matters = lax.cond(
         any_run(jnp.array(list(new.values())).any()),
-        lambda: jnp.bool(_watched_select(hashed, after, later, key)[0].saw_nan),
+        lambda: jnp.bool(_watched_select(packed, after, later, key)[0].saw_nan),
         lambda: jnp.bool(False),
     )
     return OrderedDict((message, flag & matters) for message, flag in new.items())
@@ -66,12 +66,12 @@ _OVERFLOW = (
 
 
 def _watched_select(
-    hashed: Packed, state: Any, offer: Offer, key: PRNGKeyArray
+    packed: Packed, state: Any, offer: Offer, key: PRNGKeyArray
 ) -> tuple[Choice, Array]:
     reports_nan = []
 
     def choose() -> Choice:
-        choice = protocol.select(hashed.unpack(), state, offer, key)
+        choice = protocol.select(packed.unpack(), state, offer, key)
         reports_nan.append(choice.saw_nan is not False)  # As `best_arm` does, which knows the mask.
         return choice
 
@@ -81,14 +81,14 @@ def _watched_select(
 
 
 def _without_false_probability(
-    choice: Choice, hashed: Packed, state: Any, offer: Offer, key: PRNGKeyArray
+    choice: Choice, packed: Packed, state: Any, offer: Offer, key: PRNGKeyArray
 ) -> Choice:
     """`best_arm` gives an arm's share of a tie. That is its probability only if the scores are
     not random, and no coin decides whether that choice or another is made.
     """
     if choice.probability is None:
         return choice
-    policy = hashed.unpack()
+    policy = packed.unpack()
     program = jax.make_jaxpr(lambda key: protocol.select(policy, state, offer, key).probability)
     (marks,) = spread(program(key).jaxpr, marks_on((key, "key")), _through, opaque="share_of_tie")
     is_false = "of random scores" in marks or {"share", "key"} <= marks

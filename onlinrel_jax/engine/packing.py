@@ -11,7 +11,10 @@ import numpy as np
 
 from onlinrel_jax.core.checks import is_number
 from onlinrel_jax.core.component import is_built_in
+from onlinrel_jax.core.defaults import DefaultText
 from onlinrel_jax.core.errors import SettingError
+
+LONGEST_FLOAT32_HORIZON = 10**6  # Later, it rounds off much of what a round adds to a state.
 
 
 class Packed(eqx.Module):
@@ -22,6 +25,7 @@ class Packed(eqx.Module):
     structure: Any = eqx.field(static=True)
     count: int = eqx.field(default=1, static=True)  # How many a group stacks.
     code: str = eqx.field(default="", static=True)  # See vetting/fingerprint.py.
+    is_users: bool = eqx.field(default=False, static=True)  # Whether it holds code of theirs.
 
     @property
     def code_alone(self) -> str:
@@ -29,8 +33,8 @@ class Packed(eqx.Module):
         return self.code.partition("+")[0]
 
     @property
-    def is_users(self) -> bool:
-        return not is_built_in(self.unpack())
+    def arrays(self) -> list[Any]:
+        return [x for x in self.numbers if x is not None]
 
     def first_member(self) -> Any:
         """Of a group."""
@@ -52,7 +56,8 @@ def pack(component: Any, dtype: str) -> Packed:
                 f"small for {dtype[-2:]} bits: {cure}rescale it"
             )
     rest = tuple(leaf if x is None else None for (_, leaf), x in zip(named, numbers, strict=True))
-    return Packed(numbers, rest, structure)
+    packed = Packed(numbers, rest, structure)
+    return dataclasses.replace(packed, is_users=not is_built_in(packed.unpack()))
 
 
 def _as_numbers(leaf: Any, dtype: str) -> np.ndarray | None:
@@ -98,7 +103,9 @@ def signature(tree: Any) -> Hashable:
     return structure, *((x.shape, x.dtype) for x in arrays)
 
 
-def dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: Any, horizon: int = 1) -> str:
+    if isinstance(dtype, DefaultText) and horizon > LONGEST_FLOAT32_HORIZON:
+        return "float64"
     with contextlib.suppress(TypeError):
         if dtype is not None and np.dtype(dtype).name in ("float32", "float64"):
             return np.dtype(dtype).name

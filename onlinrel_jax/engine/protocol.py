@@ -48,6 +48,17 @@ def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArra
     return Round(features, means, rewards, jnp.asarray(available, bool), drawn.accepts, variances)
 
 
+def problem(environment: Environment, instance: Any, dim: int, arms: int, horizon: int) -> Problem:
+    def variances() -> Array | None:
+        return draw(environment, instance, jnp.int32(1), keys.trial_key()).variances
+
+    noise = environment.noise_scale(instance)
+    if noise is None and jax.eval_shape(variances) is not None:
+        noise = jnp.sqrt(jnp.max(variances()))  # type: ignore[arg-type]
+    norm, is_fixed = environment.theta_norm(instance), environment.fixed_features(instance)
+    return Problem(dim, arms, horizon, norm, is_fixed is not None, noise, environment.prior_scale())
+
+
 def shown_to(policy: Policy, offer: Offer, variances: Array | None) -> Offer:
     """The offer, with these variances if the policy asks for them, and otherwise with none."""
     asks = Need.VARIANCES in policy.problem_needs()

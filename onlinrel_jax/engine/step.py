@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from onlinrel_jax.core.batching import take, where
-from onlinrel_jax.core.policy import Offer, Problem
+from onlinrel_jax.core.policy import Offer
 from onlinrel_jax.core.state import freeze, thaw
-from onlinrel_jax.engine import choosing, delay, keys, measuring, protocol
+from onlinrel_jax.engine import choosing, delay, demands, keys, measuring, protocol
 from onlinrel_jax.engine.choosing import Faults
 from onlinrel_jax.engine.packing import Packed
 from onlinrel_jax.engine.sources import Source, Turn, World
@@ -61,10 +61,9 @@ def draw_instance(
 
 def start(setup: Setup, horizon: int, run_key: Array, instance: Any) -> Run:
     environment = setup.environment.unpack()
-    fixed, norm = environment.fixed_features(instance), environment.theta_norm(instance)
-    problem = Problem(setup.dim, setup.arms, horizon, norm, fixed is not None)
+    problem = protocol.problem(environment, instance, setup.dim, setup.arms, horizon)
     _, key = keys.round_keys(run_key, 0)
-    fixed = None if environment.reacts() else fixed
+    fixed = None if environment.reacts() else environment.fixed_features(instance)
 
     def seat(packed: Packed) -> Player:
         policy = packed.unpack()
@@ -102,7 +101,8 @@ def readings(setup: Setup, run: Run) -> list[dict[str, Any]]:
 
 def play_groups(setup: Setup, run: Run, round: Array) -> list[tuple[Player, Array, Faults]]:
     """Each group's new players, the numbers of their faults, and the flags behind those."""
-    play = partial(_play, setup, run.key, setup.source.turns(run.world(setup), round))
+    world = run.world(setup)
+    play = partial(_play, setup, world, setup.source.turns(world, round))
     return [
         jax.vmap(play, axis_size=group.count)(group, players)
         for group, players in zip(setup.groups, run.players, strict=True)
@@ -110,9 +110,9 @@ def play_groups(setup: Setup, run: Run, round: Array) -> list[tuple[Player, Arra
 
 
 def _play(
-    setup: Setup, run_key: Array, turn_of: Callable[..., Turn], packed: Packed, player: Player
+    setup: Setup, world: World, turn_of: Callable[..., Turn], packed: Packed, player: Player
 ) -> tuple[Player, Array, Faults]:
-    environment, policy = setup.environment.unpack(), packed.unpack()
+    environment, policy = world.environment, packed.unpack()
 
     def shown(offer: Offer) -> Offer:
         return protocol.shown_to(policy, offer, offer.variances)
@@ -129,7 +129,7 @@ def _play(
     chosen = player.state if choice.state is None else choice.state
     state, queue, own_faults = delay.deliver(environment, policy, chosen, player.queue, feedback)
 
-    key = keys.metrics_key(run_key, offer.round)
+    key = keys.metrics_key(world.key, offer.round)
     seen = measuring.step_of(turn, policy, player.state, state, key, setup.source.knows_means)
     metrics, metric_faults = measuring.update(setup.metrics, player.metrics, seen)
 
@@ -137,8 +137,10 @@ def _play(
     faults = OrderedDict(
         environment.faults(drawn)
         | {_NOT_FINITE: ~jnp.isfinite(best - mean + reward)}
+        | demands.range_faults(setup.environment, offer)
         | turn.faults
         | own_faults
+        | demands.unmet_needs(policy, world, offer)
         | choosing.state_faults(packed, player.state, state, offer)
         | metric_faults
     )

@@ -32,28 +32,29 @@ def earlier_round(horizon: int) -> int:
 
 
 def needs_review(setup: Setup) -> bool:
-    most = max(len(group.first_member().warnings()) for group in setup.groups)
-    if most > _MOST_WARNINGS:
-        raise SettingError(f"a policy can have at most {_MOST_WARNINGS} warnings, not {most}")
-    return most > 0
+    return any(group.first_member().warnings() for group in setup.groups)
 
 
 def review_tile(
     setup: Setup, earlier: list[Player], runs: Run, horizon: Array
 ) -> Int[Array, "runs policies"]:
-    def review_run(earlier: list[Player], run: Run) -> Array:
-        def review(packed: Packed, then: Player, now: Player) -> Array:
-            offer = setup.source.last_offer(run.world(setup), now.place, horizon)
-            offer = protocol.shown_to(packed.unpack(), offer, offer.variances)
-            symptoms = protocol.symptoms(packed.unpack(), then.state, now.state, offer)
-            bits = (jnp.where(flag, jnp.int32(1 << bit), 0) for bit, flag in enumerate(symptoms))
-            raised = sum(bits, jnp.int32(0))
-            return raised if now.ended is None else jnp.where(now.ended, 0, raised)
+    return jax.vmap(lambda then, run: review_run(setup, then, run, horizon))(earlier, runs)
 
-        groups = zip(setup.groups, earlier, run.players, strict=True)
-        return jnp.concatenate([jax.vmap(review, axis_size=x[0].count)(*x) for x in groups])
 
-    return jax.vmap(review_run)(earlier, runs)
+def review_run(setup: Setup, earlier: list[Player], run: Run, horizon: Array) -> Array:
+    def review(packed: Packed, then: Player, now: Player) -> Array:
+        offer = setup.source.last_offer(run.world(setup), now.place, horizon)
+        offer = protocol.shown_to(packed.unpack(), offer, offer.variances)
+        symptoms = protocol.symptoms(packed.unpack(), then.state, now.state, offer)
+        if len(symptoms) > _MOST_WARNINGS:
+            most = f"at most {_MOST_WARNINGS} warnings"
+            raise SettingError(f"a policy can have {most}, not {len(symptoms)}")
+        bits = (jnp.where(flag, jnp.int32(1 << bit), 0) for bit, flag in enumerate(symptoms))
+        raised = sum(bits, jnp.int32(0))
+        return raised if now.ended is None else jnp.where(now.ended, 0, raised)
+
+    groups = zip(setup.groups, earlier, run.players, strict=True)
+    return jnp.concatenate([jax.vmap(review, axis_size=x[0].count)(*x) for x in groups])
 
 
 def findings(policies: Mapping[str, Policy], raised: np.ndarray) -> str:

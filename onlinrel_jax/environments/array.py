@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import as_array, as_mask
@@ -55,8 +57,25 @@ class ArrayBandit(Environment):
             Need.FIXED_ARMS: (self.features != self.features[0]).any(),
             Need.ALL_ARMS: self.available is not None and not self.available.all(),
             Need.UNIT_REWARDS: self.rewards.min() < 0 or self.rewards.max() > 1,
+            Need.LINEAR: not self._may_be_linear(),
         }
         return {need for need in unmet if unmet[need] and type(self).draw is ArrayBandit.draw}
+
+    def noise_scale(self, instance: None) -> Array:
+        """Without `means`, all that an arm's rewards vary is taken for noise."""
+        noise = self.rewards if self.means is None else self.rewards - self.means
+        return jnp.nan_to_num(jnp.std(noise, axis=0, where=self.available)).max()
+
+    def _may_be_linear(self) -> bool:
+        """False if the arms are fixed, and their means change or are clearly those of no θ."""
+        features, values = self.features[0], self.rewards if self.means is None else self.means
+        if (self.features != features).any():
+            return True
+        averages, errors = values.mean(0, float), values.std(0, float) / len(values) ** 0.5
+        misfit = averages - features @ np.linalg.lstsq(features, averages, rcond=None)[0]
+        rounding = 1e-5 * abs(averages).max()
+        changes = self.means is not None and np.ptp(values, axis=0).max() > rounding
+        return not changes and abs(misfit).max() <= 6 * errors.max() + rounding
 
     def check_horizon(self, horizon: int) -> None:
         if horizon > len(self.features):

@@ -8,11 +8,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import as_count, check_choice, check_flag, check_number
+from onlinrel_jax.core.defaults import DefaultNumber
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
@@ -23,6 +24,7 @@ from onlinrel_jax.environments.vectors import Vectors, checked_vectors, draw_vec
 LINKS = ("linear", "logistic")
 _BEND_FREQUENCY = 4.0  # Enough that a linear model explains almost none of the bend at norm 1.
 _ROUNDING = 1e-5
+_AS_THE_FEATURES = DefaultNumber(10)
 
 
 class LinearInstance(NamedTuple):
@@ -78,7 +80,7 @@ class LinearBandit(Environment):
     def __init__(
         self,
         dim: int | None = None,
-        arms: int | None = None,
+        arms: int = _AS_THE_FEATURES,
         *,
         features: Vectors = "sphere",
         theta: Vectors = "sphere",
@@ -96,13 +98,18 @@ class LinearBandit(Environment):
         batch: int = 1,
     ) -> None:
         dim = None if dim is None else as_count("dim", dim)
-        arms = None if arms is None else as_count("arms", arms)
+        if arms is None:
+            raise SettingError(
+                "arms cannot be None: the whole unit ball as the set of arms is not supported. "
+                "Give a number, or leave arms out"
+            )
+        count = None if arms is _AS_THE_FEATURES else as_count("arms", arms)
         self.change_after = changes.checked_rounds(change_after)
-        self.features, (arms, dim) = checked_vectors("features", features, arms=arms, dim=dim)
+        self.features, (count, dim) = checked_vectors("features", features, arms=count, dim=dim)
         each_given = len(self.change_after) and not (isinstance(theta, str) or callable(theta))
         periods = {"periods": len(self.change_after) + 1} if each_given else {}
         self.theta, (*_, dim) = checked_vectors("theta", theta, **periods, dim=dim)
-        self.dim, self.arms = dim or 5, arms or 10
+        self.dim, self.arms = dim or 5, count or int(_AS_THE_FEATURES)
         self.theta_scale, self.fixed_arms, self.drift = theta_scale, fixed_arms, drift
         self.noise, self.noise_sd, self.noise_df, self.link = noise, noise_sd, noise_df, link
         self.misspecification, self.availability = misspecification, availability
@@ -161,6 +168,7 @@ class LinearBandit(Environment):
             Need.FIXED_ARMS: not (self.fixed_arms or self._is_given()),
             Need.ALL_ARMS: self.availability is not None and self.availability < 1,
             Need.UNIT_REWARDS: self.noise in ("gaussian", "student") and self.noise_sd > 0,
+            Need.LINEAR: self.link != "linear" or self.misspecification or len(self.change_after),
         }
         return {need for need in unmet if unmet[need] and self._draws_as_built()}
 
@@ -170,6 +178,13 @@ class LinearBandit(Environment):
     def theta_norm(self, instance: LinearInstance) -> Float[Array, ""]:
         """The largest ‖θ‖ of any period, whether or not the horizon reaches it."""
         return jnp.linalg.norm(instance.thetas, axis=1).max()
+
+    def noise_scale(self, instance: LinearInstance) -> float:
+        return 0.5 if self.noise == "bernoulli" else self.noise_sd
+
+    def prior_scale(self) -> ArrayLike | None:
+        is_gaussian = isinstance(self.theta, str) and self.theta == "gaussian"
+        return abs(self.theta_scale) if is_gaussian else None
 
     def faults(self, drawn: Round) -> dict[str, Bool[Array, ""]]:
         if (self.noise, self.link) != ("bernoulli", "linear"):

@@ -43,11 +43,17 @@ class _Wrapping(Environment):
     def theta_norm(self, instance: Remembering) -> ArrayLike | None:
         return self.environment.theta_norm(instance.inner)
 
+    def noise_scale(self, instance: Remembering) -> ArrayLike | None:
+        return self.environment.noise_scale(instance.inner)
+
+    def prior_scale(self) -> ArrayLike | None:
+        return self.environment.prior_scale()
+
     def fixed_features(self, instance: Remembering) -> Float[Array, "arms dim"] | None:
         return self.environment.fixed_features(instance.inner) if is_ours(type(self)) else None
 
     def unmet_needs(self) -> set[Need]:
-        return self.environment.unmet_needs()
+        return self.environment.unmet_needs() | {Need.LINEAR}
 
     def arms_share_features(self) -> bool:
         return self.environment.arms_share_features()

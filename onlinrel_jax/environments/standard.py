@@ -82,6 +82,9 @@ class Standard(Environment):
     def theta_norm(self, instance: Instance) -> Float[Array, ""] | None:
         return jnp.linalg.norm(instance.theta, axis=-1).max()
 
+    def noise_scale(self, instance: Instance) -> float:
+        return self.noise_sd
+
 
 class EndOfOptimism(Standard):
     """Fixed arms on which optimism and Thompson sampling are poor (Lattimore and Szepesvári, 2017).
@@ -230,6 +233,9 @@ class CosineBandit(Drawn):
 
     def _means(self, theta: Array, features: Array) -> Float[Array, " arms"]:
         return jnp.cos(self.frequency * (features @ theta))
+
+    def unmet_needs(self) -> set[Need]:
+        return super().unmet_needs() | {Need.LINEAR}
 
 
 class SharedContext(Standard):

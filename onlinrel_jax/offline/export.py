@@ -11,9 +11,11 @@ from jaxtyping import Array
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import as_count, check_kind
+from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.metric import Metric, Step
 from onlinrel_jax.core.policy import Policy, Problem
+from onlinrel_jax.engine.packing import dtype_name
 from onlinrel_jax.runtime.redraw import Redrawer
 from onlinrel_jax.runtime.simulate import simulate
 
@@ -43,7 +45,7 @@ def export_log(
     instance: int = 0,
     seed: int = 0,
     root_seed: int = 0,
-    dtype: Any = "float32",
+    dtype: Any = FLOAT32,
     samples: int = 1000,
 ) -> pd.DataFrame:
     """Play one run as `simulate` would, and return it as a log.
@@ -59,7 +61,7 @@ def export_log(
     check_kind("policy", policy, Policy)
     check_kind("environment", environment, Environment)
     redrawer, samples = (
-        Redrawer(environment, root_seed, dtype),
+        Redrawer(environment, root_seed, dtype_name(dtype, as_count("horizon", horizon))),
         as_count("samples", samples, least=2),
     )
     instance, seed = as_count("instance", instance, least=0), as_count("seed", seed, least=0)

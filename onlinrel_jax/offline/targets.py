@@ -12,7 +12,7 @@ from onlinrel_jax.core.checks import check_kind, shown
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy, Problem
-from onlinrel_jax.engine.packing import pack, precision
+from onlinrel_jax.engine.packing import precision
 from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.offline.folds import Fold, in_blocks
 from onlinrel_jax.vetting.fingerprint import Fingerprinter
@@ -65,12 +65,9 @@ def _fitting(policy: Policy, log: LoggedBandit) -> Policy:
         raise SettingError(f"{need.message(policy)}, which this log does not have")
     if isinstance(policy, PerArm) or not log.arms_share_features():
         return policy
-    problem, hasher = (
-        Problem(len(log.record["features"]), log.arms, len(log.played)),
-        Fingerprinter(),
-    )
+    problem = Problem(len(log.record["features"]), log.arms, len(log.played))
     with precision(_DTYPE):
-        return copied(PerArm(policy), problem, lambda x: hasher.policy(pack(x, _DTYPE), problem))
+        return copied(PerArm(policy), problem, Fingerprinter(), _DTYPE)
 
 
 def _check_agent(agent: Agent, log: LoggedBandit) -> None:

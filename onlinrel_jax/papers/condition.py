@@ -8,6 +8,7 @@ import xarray as xr
 
 from onlinrel_jax.analysis.statistics.runs import Runs
 from onlinrel_jax.core.checks import check_kind
+from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
@@ -40,7 +41,7 @@ def estimate_c(
     instances: Any = 64,
     seeds: Any = 1,
     root_seed: int = 0,
-    dtype: Any = "float32",
+    dtype: Any = FLOAT32,
     device: str | None = None,
     progress: bool = True,
 ) -> ConditionEstimate:

@@ -14,7 +14,7 @@ from onlinrel_jax.analysis.text import metric_name
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.policies.linrel import LinRel
 from onlinrel_jax.policies.onlinrel import OnLinRel
-from onlinrel_jax.policies.staged import SupLinRel
+from onlinrel_jax.policies.suplin import SupLinRel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

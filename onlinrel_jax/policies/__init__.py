@@ -28,8 +28,8 @@ from onlinrel_jax.policies.neural import NeuralLinear as NeuralLinear
 from onlinrel_jax.policies.onlinrel import OnLinRel as OnLinRel
 from onlinrel_jax.policies.perturbed import LinPHE as LinPHE
 from onlinrel_jax.policies.randucb import RandUCB as RandUCB
-from onlinrel_jax.policies.staged import SupLinRel as SupLinRel
-from onlinrel_jax.policies.staged import SupLinUCB as SupLinUCB
+from onlinrel_jax.policies.suplin import SupLinRel as SupLinRel
+from onlinrel_jax.policies.suplin import SupLinUCB as SupLinUCB
 from onlinrel_jax.policies.switching import RarelySwitchingOFUL as RarelySwitchingOFUL
 from onlinrel_jax.policies.thompson import LangevinTS as LangevinTS
 from onlinrel_jax.policies.thompson import LinTS as LinTS

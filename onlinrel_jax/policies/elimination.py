@@ -4,17 +4,22 @@ import abc
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import when
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.defaults import UNIT, Excess
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Trace
 from onlinrel_jax.policies.learners.design import Span, g_optimal
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
 from onlinrel_jax.policies.learners.tally import Tally
+from onlinrel_jax.policies.order import Order
+from onlinrel_jax.policies.settings import excess_for, needs_of_delta
 
 
 class Phase(NamedTuple):
@@ -25,47 +30,69 @@ class Phase(NamedTuple):
     first_rank: Float[Array, ""]  # The dimension of the span of all arms.
 
 
+class Pending(NamedTuple):
+    """The plays whose rewards are still to come."""
+
+    plays: Float[Array, " arms"]
+    round: Int[Array, ""]  # Of the latest choice, which an agent may make again.
+    arm: Int[Array, ""]
+
+    def as_first_stored(self) -> "Pending":
+        return jax.tree.map(lambda x: np.zeros(x.shape), self)
+
+    def changed(self, arm: Int[Array, ""], by: ArrayLike) -> "Pending":
+        plays = self.plays + by * (jnp.arange(len(self.plays)) == arm)
+        return self._replace(plays=jnp.maximum(plays, 0))
+
+
 class EliminationState(NamedTuple):
     phase: Phase
     tally: Tally  # Of this phase alone.
     horizon: Float[Array, ""]
+    order: Order
+    pending: Pending
+    excess: Excess | None = None  # For a policy that states a δ.
 
 
 class Eliminating(Policy):
     """Each phase fits least squares to its own rounds alone, in the span of the active arms."""
 
     @abc.abstractmethod
-    def survivors(self, ended: Phase, estimates: Float[Array, " arms"]) -> Bool[Array, " arms"]:
+    def survivors(self, ended: EliminationState, estimates: Array) -> Bool[Array, " arms"]:
         """Arms that are not active have the estimate −∞."""
 
     @abc.abstractmethod
-    def length(self, phase: Phase, offer: Offer, horizon: Array) -> Float[Array, ""]:
+    def length(self, begun: EliminationState, offer: Offer) -> Float[Array, ""]:
         """The rounds of a phase, before they are rounded up. Its `plays` hold the design."""
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> EliminationState:
         none = jnp.zeros(problem.arms)
         phase = Phase(jnp.int32(0), none == 0, none, none, jnp.zeros(()))
-        tally = Tally.empty(problem.arms, problem.dim)
-        return EliminationState(phase, tally, jnp.asarray(problem.horizon, float))
+        tally, horizon = Tally.empty(problem.arms, problem.dim), jnp.asarray(problem.horizon, float)
+        pending = Pending(none, jnp.int32(0), jnp.int32(0))
+        return EliminationState(phase, tally, horizon, Order.draw(key, problem.arms), pending)
 
     def select(self, state: EliminationState, offer: Offer, key: PRNGKeyArray) -> Choice:
         """The arm that has had the least of its share, so that all fill up together."""
-        phase, tally, _ = state = self._brought_up_to_date(state, offer)
-        done = jnp.where(phase.plays > 0, tally.counts / phase.plays, 1e30)
-        arm = jnp.where(phase.active, done, jnp.inf).argmin()
+        phase, tally, _, order, pending, _ = state = self._brought_up_to_date(state, offer)
+        pending = pending.changed(pending.arm, -1.0 * (pending.round == offer.round))
+        done = jnp.where(phase.plays > 0, (tally.counts + pending.plays) / phase.plays, 1e30)
+        arm = order.best(jnp.where(phase.active, -done, -jnp.inf)).astype(jnp.int32)
+        state = state._replace(pending=Pending(pending.changed(arm, 1).plays, offer.round, arm))
         return Choice(arm, jnp.ones(()), saw_nan=jnp.isnan(phase.estimates).any(), state=state)
 
     def update(self, state: EliminationState, feedback: Feedback) -> EliminationState:
-        return state._replace(tally=state.tally.add(feedback))
+        pending = state.pending.changed(feedback.arm, -1)
+        return state._replace(tally=state.tally.add(feedback), pending=pending)
 
     def recommend(self, state: EliminationState, offer: Offer) -> Int[Array, ""]:
-        return self._brought_up_to_date(state, offer).phase.estimates.argmax()
+        return state.order.best(self._brought_up_to_date(state, offer).phase.estimates)
 
     def problem_needs(self) -> set[Need]:
         return {Need.FIXED_ARMS, Need.ALL_ARMS}
 
     def adopt(self, saved: EliminationState, fresh: EliminationState) -> EliminationState:
-        return saved._replace(horizon=fresh.horizon)
+        return saved._replace(horizon=fresh.horizon, excess=fresh.excess)
 
     def faults(self, state: EliminationState) -> dict[str, Bool[Array, ""]]:
         return state.tally.faults(self)
@@ -77,7 +104,7 @@ class Eliminating(Policy):
         return {"active": active}
 
     def _brought_up_to_date(self, state: EliminationState, offer: Offer) -> EliminationState:
-        phase, tally, _ = state
+        phase, tally, *_ = state
         can_drop = (phase.active.sum() > 1) & phase.plays.any()
         is_over = (phase.number == 0) | (can_drop & (tally.counts >= phase.plays).all())
         cleared = jnp.zeros_like(tally.counts)
@@ -89,18 +116,24 @@ class Eliminating(Policy):
         return state._replace(phase=phase, tally=tally._replace(counts=counts, sums=sums))
 
     def _next_phase(self, state: EliminationState, offer: Offer) -> Phase:
-        ended, tally, horizon = state
-        z, used, _ = Span.of(offer.features, ended.active)
-        is_first = ended.number == 0
-        gram = z.T * tally.counts @ z + jnp.eye(len(used)) * (~used | is_first)
-        estimates = z @ LeastSquares.from_gram(gram, tally.sums @ z).theta
-        estimates = jnp.where(ended.active, estimates, -jnp.inf)
-        active = is_first | self.survivors(ended, estimates)
-        rank = jnp.where(is_first, used.sum(), ended.first_rank)
-        design = g_optimal(Span.of(offer.features, active))
+        ended, is_first, places = state.phase, state.phase.number == 0, state.order.places
+        estimates, rank = _fit(state, offer)
+        active = is_first | self.survivors(state, estimates)
+        turns = jnp.argsort(places)  # Of several optimal designs, the search favours early arms.
+        design = g_optimal(Span.of(offer.features[turns], active[turns]))[places]
+        rank = jnp.where(is_first, rank, ended.first_rank)
         phase = Phase(ended.number + 1, active, design, estimates, rank)
-        plays = jnp.ceil(design * jnp.clip(self.length(phase, offer, horizon), 1e-9, 1e18))
-        return phase._replace(plays=plays)
+        length = self.length(state._replace(phase=phase), offer)
+        return phase._replace(plays=jnp.ceil(design * jnp.clip(length, 1e-9, 1e18)))
+
+
+def _fit(state: EliminationState, offer: Offer) -> tuple[Float[Array, " arms"], Int[Array, ""]]:
+    """The active arms' estimates from this phase, with −∞ for the others, and their rank."""
+    phase, tally, *_ = state
+    z, used, _ = Span.of(offer.features, phase.active)
+    gram = z.T * tally.counts @ z + jnp.eye(len(used)) * (~used | (phase.number == 0))
+    estimates = z @ LeastSquares.from_gram(gram, tally.sums @ z).theta
+    return jnp.where(phase.active, estimates, -jnp.inf), used.sum()
 
 
 class PhasedElimination(Eliminating):
@@ -115,23 +148,31 @@ class PhasedElimination(Eliminating):
 
     Args:
         delta: the probability with which it may drop the best arm.
-        noise_scale: the sub-Gaussian scale of the noise.
+        noise_scale: the sub-Gaussian scale of the noise. If it is not given, it is 1, or the
+            environment's if that is larger.
     """
 
     delta: float = 0.1
-    noise_scale: float = 1.0
+    noise_scale: float = UNIT
 
     def __check_init__(self) -> None:
         check_number("delta", self.delta, above=0, below=1)
         check_number("noise_scale", self.noise_scale, above=0)
 
-    def survivors(self, ended: Phase, estimates: Float[Array, " arms"]) -> Bool[Array, " arms"]:
-        return estimates.max() - estimates <= 2 * 0.5 ** ended.number.astype(float)
+    def init(self, problem: Problem, key: PRNGKeyArray) -> EliminationState:
+        return super().init(problem, key)._replace(excess=excess_for(problem, self.noise_scale))
 
-    def length(self, phase: Phase, offer: Offer, horizon: Array) -> Float[Array, ""]:
-        (arms, dim), number = offer.features.shape, phase.number.astype(float)
+    def problem_needs(self) -> set[Need]:
+        return super().problem_needs() | needs_of_delta(self)
+
+    def survivors(self, ended: EliminationState, estimates: Array) -> Bool[Array, " arms"]:
+        return estimates.max() - estimates <= 2 * 0.5 ** ended.phase.number.astype(float)
+
+    def length(self, begun: EliminationState, offer: Offer) -> Float[Array, ""]:
+        (arms, dim), number = offer.features.shape, begun.phase.number.astype(float)
+        noise_scale = self.noise_scale * begun.excess.noise  # type: ignore[union-attr]
         union = jnp.log(arms * number * (number + 1) / self.delta)
-        return 2 * dim * self.noise_scale**2 * union * 4**number
+        return 2 * dim * noise_scale**2 * union * 4**number
 
 
 class ODLinBAI(Eliminating):
@@ -144,7 +185,8 @@ class ODLinBAI(Eliminating):
 
     It fits θ̂ to those rounds alone, and keeps the best ⌈d/2ʳ⌉ arms. It recommends the last one
     left, so judge it by "best_arm_error" or "simple_regret" at the horizon. If a design has more
-    arms than the paper allows for, the last phase is cut so that it still ends in time.
+    arms than the paper allows for, the last phase is cut so that it still ends in time. If late
+    feedback leaves a phase unfinished at the horizon, the recommendation uses what has come of it.
     """
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> EliminationState:
@@ -154,11 +196,26 @@ class ODLinBAI(Eliminating):
             raise SettingError(f"ODLinBAI needs a horizon of {fewest} or more for these arms")
         return super().init(problem, key)
 
-    def survivors(self, ended: Phase, estimates: Float[Array, " arms"]) -> Bool[Array, " arms"]:
-        places = jnp.argsort(jnp.argsort(-estimates))
-        return ended.active & (places < jnp.maximum(_kept(ended.first_rank, ended.number), 1))
+    def recommend(self, state: EliminationState, offer: Offer) -> Int[Array, ""]:
+        phase, tally, horizon, *_ = state = self._brought_up_to_date(state, offer)
 
-    def length(self, phase: Phase, offer: Offer, horizon: Array) -> Float[Array, ""]:
+        def with_this_phase() -> Array:
+            """Each fit has the weight of its rounds."""
+            now, ended = tally.counts.sum(), phase.number - 1
+            before = jnp.where(ended > 0, (horizon - now) / jnp.maximum(ended, 1), 0)
+            pooled = now * _fit(state, offer)[0] + before * phase.estimates
+            return jnp.where(phase.active, pooled, -jnp.inf)
+
+        can_fit = (phase.active.sum() > 1) & ((tally.counts > 0) | (phase.plays == 0)).all()
+        is_due = can_fit & (offer.round >= horizon)
+        return state.order.best(when(is_due, with_this_phase, phase.estimates))
+
+    def survivors(self, ended: EliminationState, estimates: Array) -> Bool[Array, " arms"]:
+        phase, ranks = ended.phase, jnp.argsort(jnp.lexsort((ended.order.places, -estimates)))
+        return phase.active & (ranks < jnp.maximum(_kept(phase.first_rank, phase.number), 1))
+
+    def length(self, begun: EliminationState, offer: Offer) -> Float[Array, ""]:
+        phase, _, horizon, *_ = begun
         d, arms = phase.first_rank, len(phase.active)
         kept = _kept(d, jnp.arange(1, arms.bit_length() + 1))
         phases = 1 + (kept > 1).sum()

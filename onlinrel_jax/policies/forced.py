@@ -22,6 +22,7 @@ from onlinrel_jax.core.policy import (
 )
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.policies.learners.ridge import Ridge
+from onlinrel_jax.policies.order import Order
 from onlinrel_jax.policies.recipe import Recipe
 from onlinrel_jax.policies.settings import count
 
@@ -29,12 +30,14 @@ from onlinrel_jax.policies.settings import count
 class ForcedState(NamedTuple):
     forced: Any  # The learner's state from the forced rounds.
     whole: Any  # And from all rounds.
+    order: Order
 
 
 class ForcedSampling(Policy):
     """Two copies of a learner: one learns from forced rounds, and the other from all rounds.
 
-    The first K·d rounds play the arms in turn. After them, arm i, from 1, is forced in the rounds
+    The first K·d rounds play the arms in turn, in an order that each run draws. After them, the
+    i-th arm of that order is forced in the rounds
 
         (2ⁿ − 1)·K·q + j,    for n = 0, 1, ... and q(i − 1) < j ≤ qi,
 
@@ -56,14 +59,15 @@ class ForcedSampling(Policy):
         check_number("margin", self.margin, at_least=0)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> ForcedState:
-        return ForcedState(*[self.learner.init(problem, key)] * 2)
+        empty = self.learner.init(problem, key)
+        return ForcedState(empty, empty, Order.draw(key, problem.arms))
 
     def bounds(self, state: ForcedState, offer: Offer) -> Bounds:
         return self.learner.bounds(state.whole, offer)
 
     def select(self, state: ForcedState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        rough, forced = self.learner.bounds(state.forced, offer).estimate, self._forced(offer)
-        rough = computed_once(rough)
+        rough = computed_once(self.learner.bounds(state.forced, offer).estimate)
+        forced = self._forced(state.order, offer)
         near = rough >= jnp.where(offer.available, rough, -jnp.inf).max() - self.margin / 2
         among = jnp.where(forced.any(), forced, offer.available & near)
         best = best_arm(self.bounds(state, offer).estimate, among, key)
@@ -71,14 +75,14 @@ class ForcedSampling(Policy):
         return Choice(best.arm, best.probability, forced.any(), saw_nan)
 
     def note_for(self, state: ForcedState, offer: Offer, arm: Int[Array, ""]) -> Bool[Array, ""]:
-        return take(self._forced(offer), arm)
+        return take(self._forced(state.order, offer), arm)
 
     def update(self, state: ForcedState, feedback: Feedback) -> ForcedState:
         def taught(own: Any) -> Any:
             return self.learner.update(own, dataclasses.replace(feedback, note=None))
 
         forced = when(feedback.note, lambda: freeze(taught(state.forced)), freeze(state.forced))
-        return ForcedState(thaw(forced), taught(state.whole))
+        return ForcedState(thaw(forced), taught(state.whole), state.order)
 
     def wrap_learner(self, wrapper: Any) -> "ForcedSampling":
         wrapped = self.learner.wrap_learner(wrapper)
@@ -88,18 +92,19 @@ class ForcedSampling(Policy):
         return self.learner.problem_needs()
 
     def adopt(self, saved: ForcedState, fresh: ForcedState) -> ForcedState:
-        return ForcedState(*map(self.learner.adopt, saved, fresh))
+        forced, whole = map(self.learner.adopt, saved[:2], fresh[:2])
+        return ForcedState(forced, whole, saved.order)
 
     def faults(self, state: ForcedState) -> dict[str, Bool[Array, ""]]:
-        forced, whole = map(self.learner.faults, state)
+        forced, whole = map(self.learner.faults, state[:2])
         return {message: flag | whole[message] for message, flag in forced.items()}
 
-    def _forced(self, offer: Offer) -> Bool[Array, " arms"]:
+    def _forced(self, order: Order, offer: Offer) -> Bool[Array, " arms"]:
         (arms, dim), played = offer.features.shape, offer.round - 1
         cycle, place = jnp.divmod(played, arms * self.repeats)
         scheduled = jnp.where(cycle & (cycle + 1) == 0, place // self.repeats, -1)
-        arm = jnp.where(played < arms * dim, played % arms, scheduled)
-        return offer.available & (jnp.arange(arms) == arm)
+        turn = jnp.where(played < arms * dim, played % arms, scheduled)
+        return offer.available & order.at(turn, arms)
 
 
 class OLSBandit(Recipe):

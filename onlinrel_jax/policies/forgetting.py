@@ -14,9 +14,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import any_run, computed_once
 from onlinrel_jax.core.checks import as_count, check_number
+from onlinrel_jax.core.defaults import UNIT, Excess
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
-from onlinrel_jax.policies.settings import check_theta_bound, theta_bound_for
+from onlinrel_jax.policies.settings import check_theta_bound, excess_for, theta_bound_for
 
 Sums = Float[Array, "dim dim+1"]  # Σ z zᵀ, with Σ r z as one more column
 _OTHER_DISCOUNT = "its state was learnt under another discount: learn from the past rounds instead"
@@ -27,8 +28,8 @@ class ForgettingPolicy(OptimisticPolicy):
 
     delta: float = eqx.field(default=0.1, kw_only=True)
     ridge: float = eqx.field(default=1.0, kw_only=True)
-    noise_scale: float = eqx.field(default=1.0, kw_only=True)
-    theta_bound: float | str = eqx.field(default=1.0, kw_only=True)
+    noise_scale: float = eqx.field(default=UNIT, kw_only=True)
+    theta_bound: float | str = eqx.field(default=UNIT, kw_only=True)
     feature_bound: float = eqx.field(default=1.0, kw_only=True)
 
     def __check_init__(self) -> None:
@@ -39,7 +40,16 @@ class ForgettingPolicy(OptimisticPolicy):
         check_number("feature_bound", self.feature_bound, above=0)
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
-        return saved._replace(theta_bound=fresh.theta_bound)
+        return saved._replace(theta_bound=fresh.theta_bound, excess=fresh.excess)
+
+    def _scales(self, problem: Problem) -> dict[str, Any]:
+        """The fields that both kinds of state have."""
+        more = excess_for(problem, self.noise_scale, self.theta_bound)
+        return {"theta_bound": theta_bound_for(problem, self.theta_bound), "excess": more}
+
+    def _alpha(self, state: Any, log_volume: Array) -> Float[Array, ""]:
+        noise = self.noise_scale * state.excess.noise * jnp.sqrt(log_volume)
+        return jnp.sqrt(self.ridge) * state.theta_bound * state.excess.theta + noise
 
     def _fit(self, sums: Sums) -> LeastSquares:
         return LeastSquares.from_gram(sums[:, :-1] + self.ridge * jnp.eye(len(sums)), sums[:, -1])
@@ -57,8 +67,9 @@ class DiscountedState(NamedTuple):
     sums: Sums  # Weighted by γ to the power of the age at round `latest`.
     twice_discounted: Float[Array, "dim dim"]  # Σ z zᵀ, weighted by the squares of those.
     latest: Int[Array, ""]
-    theta_bound: Float[Array, ""]
     discount: Float[Array, ""]  # That which is mixed into the sums.
+    theta_bound: Float[Array, ""]
+    excess: Excess
 
     @property
     def latest_round(self) -> Int[Array, ""]:
@@ -86,13 +97,13 @@ class DiscountedLinUCB(ForgettingPolicy):
         check_number("discount", self.discount, above=0, below=1)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> DiscountedState:
-        d, bound = problem.dim, theta_bound_for(problem, self.theta_bound)
+        d, discount = problem.dim, jnp.asarray(self.discount, float)
         sums = jnp.zeros((d, d + 1)), jnp.zeros((d, d))
-        return DiscountedState(*sums, jnp.int32(0), bound, jnp.asarray(self.discount, float))
+        return DiscountedState(*sums, jnp.int32(0), discount, **self._scales(problem))
 
     def bounds(self, state: DiscountedState, offer: Offer) -> Bounds:
         played, z, d = offer.round - 1, offer.features, len(state.sums)
-        sums, twice_discounted, _, theta_bound, _ = self._aged(state, played)
+        sums, twice_discounted, *_ = self._aged(state, played)
         root, theta, _ = self._fit(sums)
         solved = z @ root @ root.T
         squares = (solved @ (twice_discounted + self.ridge * jnp.eye(d)) * solved).sum(-1)
@@ -100,8 +111,7 @@ class DiscountedLinUCB(ForgettingPolicy):
         rate = 2 * jnp.log(self.discount)
         remembered = jnp.where(rate < 0, jnp.expm1(played * rate) / jnp.expm1(rate), played)
         log_det = d * jnp.log1p(self.feature_bound**2 * remembered / (self.ridge * d))
-        noise = self.noise_scale * jnp.sqrt(log_det - 2 * jnp.log(self.delta))
-        alpha = jnp.sqrt(self.ridge) * theta_bound + noise
+        alpha = self._alpha(state, log_det - 2 * jnp.log(self.delta))
         return Bounds(z @ theta, alpha * jnp.sqrt(jnp.maximum(squares, 0)))
 
     def update(self, state: DiscountedState, feedback: Feedback) -> DiscountedState:
@@ -117,9 +127,9 @@ class DiscountedLinUCB(ForgettingPolicy):
         return self._blurred(state.sums, _diagonal(state.sums)) | {_OTHER_DISCOUNT: changed}
 
     def _aged(self, state: DiscountedState, now: Int[Array, ""]) -> DiscountedState:
-        sums, twice_discounted, latest, *settings = state
-        weight = jnp.exp((now - latest) * jnp.log(self.discount))
-        return DiscountedState(weight * sums, weight**2 * twice_discounted, now, *settings)
+        weight = jnp.exp((now - state.latest) * jnp.log(self.discount))
+        twice = weight**2 * state.twice_discounted
+        return state._replace(sums=weight * state.sums, twice_discounted=twice, latest=now)
 
 
 class WindowState(NamedTuple):
@@ -128,6 +138,7 @@ class WindowState(NamedTuple):
     sizes: Float[Array, " dim"]  # The largest diagonal of `sums` since it was last added afresh.
     latest: Int[Array, ""]
     theta_bound: Float[Array, ""]
+    excess: Excess
 
     @property
     def latest_round(self) -> Int[Array, ""]:
@@ -148,9 +159,9 @@ class SlidingWindowLinUCB(ForgettingPolicy):
     window: int = eqx.field(default=200, static=True, converter=lambda x: as_count("window", x))
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> WindowState:
-        d, bound = problem.dim, theta_bound_for(problem, self.theta_bound)
-        rows = jnp.zeros((self.window, d + 1))
-        return WindowState(rows, jnp.zeros((d, d + 1)), jnp.zeros(d), jnp.int32(0), bound)
+        d = problem.dim
+        rows, sums = jnp.zeros((self.window, d + 1)), jnp.zeros((d, d + 1))
+        return WindowState(rows, sums, jnp.zeros(d), jnp.int32(0), **self._scales(problem))
 
     def bounds(self, state: WindowState, offer: Offer) -> Bounds:
         def drop(round: Array, overdue: Array, sums: Sums) -> Sums:
@@ -161,8 +172,7 @@ class SlidingWindowLinUCB(ForgettingPolicy):
         # `faults` has not seen these sums, and what is left of them may be mostly rounding.
         blurred = _is_blurred(fit, state.sizes)
         volume = (1 + self.window * self.feature_bound**2 / self.ridge) / self.delta
-        noise = self.noise_scale * jnp.sqrt(len(fit.theta) * jnp.log(volume))
-        alpha = jnp.sqrt(self.ridge) * state.theta_bound + noise
+        alpha = self._alpha(state, len(fit.theta) * jnp.log(volume))
         width = fit.spread(offer.features) * jnp.where(blurred, jnp.nan, alpha)
         return Bounds(offer.features @ fit.theta, width)
 
@@ -186,7 +196,7 @@ class SlidingWindowLinUCB(ForgettingPolicy):
             any_run(due), lambda: jnp.where(due, rows[:, :-1].T @ rows, sums), lambda: sums
         )
         sizes = jnp.maximum(jnp.where(due, 0, state.sizes), _diagonal(sums))
-        return WindowState(rows, sums, sizes, latest, state.theta_bound)
+        return state._replace(rows=rows, sums=sums, sizes=sizes, latest=latest)
 
     def faults(self, state: WindowState) -> dict[str, Bool[Array, ""]]:
         return self._blurred(state.sums, state.sizes)

@@ -8,11 +8,14 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import computed_once, take
 from onlinrel_jax.core.checks import check_choice, check_number
+from onlinrel_jax.core.defaults import UNIT
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, best_arm
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.learners.tally import Tally
 from onlinrel_jax.policies.linucb import OFUL, OFULState
+from onlinrel_jax.policies.order import Order
+from onlinrel_jax.policies.settings import needs_of_delta
 
 THRESHOLDS = ("ellipsoid", "union", "heuristic")
 _TRACE_OF_RIDGE = 1e-5  # As a share of the ridge.
@@ -21,6 +24,7 @@ _TRACE_OF_RIDGE = 1e-5  # As a share of the ridge.
 class GapState(NamedTuple):
     model: OFULState
     tally: Tally
+    order: Order
     plain: LeastSquares | None = None  # Without the ridge, for a policy that measures gaps so.
 
     @property
@@ -36,8 +40,8 @@ class GapPolicy(Policy):
     tolerance: float = 0.0
     threshold: str = eqx.field(default="ellipsoid", static=True)
     ridge: float = 1.0
-    noise_scale: float = 1.0
-    theta_bound: float | str = 1.0
+    noise_scale: float = UNIT
+    theta_bound: float | str = UNIT
 
     def __check_init__(self) -> None:
         check_number("delta", self.delta, above=0, below=1)
@@ -46,25 +50,26 @@ class GapPolicy(Policy):
         self._learner()  # It checks the other settings.
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> GapState:
-        return GapState(self._learner().init(problem, key), Tally.empty(problem.arms, problem.dim))
+        tally, order = Tally.empty(problem.arms, problem.dim), Order.draw(key, problem.arms)
+        return GapState(self._learner().init(problem, key), tally, order)
 
     def update(self, state: GapState, feedback: Feedback) -> GapState:
         plain = state.plain and state.plain.absorb(feedback.features, feedback.reward)
         model = self._learner().update(state.model, feedback)
-        return GapState(model, state.tally.add(feedback), plain)
+        return GapState(model, state.tally.add(feedback), state.order, plain)
 
     def bounds(self, state: GapState, offer: Offer) -> Bounds:
         width = self._radius(state) * state.gauge.spread(offer.features)
         return Bounds(offer.features @ state.model.fit.theta, width)
 
     def recommend(self, state: GapState, offer: Offer) -> Int[Array, ""]:
-        return (offer.features @ state.model.fit.theta).argmax()
+        return state.order.best(offer.features @ state.model.fit.theta)
 
     def should_stop(self, state: GapState, offer: Offer) -> Bool[Array, ""]:
         return (self._leads(state, offer)[0].max() <= self.tolerance) & state.tally.counts.all()
 
     def problem_needs(self) -> set[Need]:
-        return {Need.FIXED_ARMS, Need.ALL_ARMS}
+        return {Need.FIXED_ARMS, Need.ALL_ARMS} | needs_of_delta(self)
 
     def adopt(self, saved: GapState, fresh: GapState) -> GapState:
         return saved._replace(model=self._learner().adopt(saved.model, fresh.model))
@@ -79,10 +84,10 @@ class GapPolicy(Policy):
         model, counts = state.model, state.tally.counts
         if self.threshold == "heuristic":
             pulls = jnp.maximum(counts.sum(), 1)
-            return self.noise_scale * jnp.sqrt(2 * jnp.log((1 + jnp.log(pulls)) / self.delta))
+            noise_scale = self.noise_scale * model.excess.noise
+            return noise_scale * jnp.sqrt(2 * jnp.log((1 + jnp.log(pulls)) / self.delta))
         pairs = float(len(counts) ** 2 if self.threshold == "union" else 1)
-        noise = self.noise_scale * jnp.sqrt(model.log_det + 2 * jnp.log(pairs / self.delta))
-        return noise + jnp.sqrt(self.ridge) * model.theta_bound
+        return self._learner().radius(model, pairs)
 
     def _leads(self, state: GapState, offer: Offer) -> tuple[Array, Array]:
         """By how much each arm might beat the recommended one, and its difference from that."""
@@ -114,7 +119,7 @@ class LinGapE(GapPolicy):
 
     def select(self, state: GapState, offer: Offer, key: PRNGKeyArray) -> Choice:
         (leads, differences), root = self._leads(state, offer), state.model.fit.root
-        whitened, y = offer.features @ root, take(differences, leads.argmax())
+        whitened, y = offer.features @ root, take(differences, state.order.best(leads))
         gains = (whitened @ (y @ root)) ** 2 / (1 + (whitened**2).sum(1))
         unplayed = state.tally.counts == 0
         return best_arm(gains, unplayed | ~unplayed.any(), key)
@@ -123,8 +128,9 @@ class LinGapE(GapPolicy):
 class RoundRobin(GapPolicy):
     """Plays the arms in turn, until it is sure of the best: the baseline of that search.
 
-    It stops as `LinGapE` does, and has the same settings. But as in Degenne, Ménard, Shang and
-    Valko (2020), the width of a gap is measured under Σ z zᵀ without the ridge.
+    Each run draws the order of the turns. It stops as `LinGapE` does, and has the same settings.
+    But as in Degenne, Ménard, Shang and Valko (2020), the width of a gap is measured under Σ z zᵀ
+    without the ridge.
     """
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> GapState:
@@ -132,4 +138,5 @@ class RoundRobin(GapPolicy):
         return super().init(problem, key)._replace(plain=plain)
 
     def select(self, state: GapState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        return Choice((offer.round - 1) % len(offer.available), jnp.ones(()))
+        arms = len(offer.available)
+        return Choice(state.order.at((offer.round - 1) % arms, arms).argmax(), jnp.ones(()))

@@ -7,8 +7,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core.batching import any_run, where
+from onlinrel_jax.core.defaults import UNIT, Excess
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
-from onlinrel_jax.policies.confidence import beta, check_confidence
+from onlinrel_jax.policies.confidence import beta, check_confidence, excess_of_beta
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
 
 
@@ -25,6 +26,7 @@ class LinRelState(NamedTuple):
     moment: Float[Array, " dim"]  # Σ r z
     split: Split
     beta: Float[Array, ""]
+    excess: Excess
 
 
 class LinRel(OptimisticPolicy):
@@ -41,7 +43,8 @@ class LinRel(OptimisticPolicy):
 
     Args:
         delta: the probability with which the bounds may fail.
-        width_scale: multiplies β, which assumes rewards in a unit range.
+        width_scale: multiplies β. If it is not given, it is 1, and the widths grow where the
+            environment's noise is above 1/√2 or its ‖θ‖ above 1.
 
     Example:
         >>> import onlinrel_jax as ol
@@ -53,7 +56,7 @@ class LinRel(OptimisticPolicy):
     """
 
     delta: float = 0.1
-    width_scale: float = 1.0
+    width_scale: float = UNIT
 
     def __check_init__(self) -> None:
         check_confidence(self.delta, self.width_scale)
@@ -65,6 +68,7 @@ class LinRel(OptimisticPolicy):
             moment=jnp.zeros(d),
             split=Split(LeastSquares.from_ridge(d, 1.0), jnp.zeros(d, bool), jnp.bool(False)),
             beta=self.width_scale * beta(problem, self.delta),
+            excess=excess_of_beta(problem, self.width_scale),
         )
 
     def bounds(self, state: LinRelState, offer: Offer) -> Bounds:
@@ -72,7 +76,8 @@ class LinRel(OptimisticPolicy):
         squares = (offer.features @ fit.root) ** 2
         a_norm = jnp.sqrt(jnp.where(known, squares, 0).sum(-1))
         left_over = jnp.sqrt(jnp.where(known, 0, squares).sum(-1))
-        return Bounds(offer.features @ fit.theta, state.beta * a_norm + left_over)
+        width = state.beta * state.excess.noise * a_norm + state.excess.theta * left_over
+        return Bounds(offer.features @ fit.theta, width)
 
     def update(self, state: LinRelState, feedback: Feedback) -> LinRelState:
         z, r = feedback.features, feedback.reward
@@ -85,10 +90,10 @@ class LinRel(OptimisticPolicy):
             lambda: where(stale, _split_at_one(jnp.where(stale, gram, 0), moment), split),
             lambda: split,
         )
-        return LinRelState(gram, moment, split, state.beta)
+        return state._replace(gram=gram, moment=moment, split=split)
 
     def adopt(self, saved: LinRelState, fresh: LinRelState) -> LinRelState:
-        return saved._replace(beta=fresh.beta)
+        return saved._replace(beta=fresh.beta, excess=fresh.excess)
 
     def faults(self, state: LinRelState) -> dict[str, Bool[Array, ""]]:
         fit, _, unclear = state.split

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.component import is_ours
+from onlinrel_jax.core.defaults import UNIT, Excess, excess
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
 from onlinrel_jax.policies.learners.fixed_arms import FixedArms, absorbed, belief
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
@@ -18,6 +19,7 @@ from onlinrel_jax.policies.settings import (
     at_round,
     check_schedule,
     check_theta_bound,
+    excess_for,
     theta_bound_for,
 )
 
@@ -62,27 +64,39 @@ class GPUCB(RidgePolicy):
     Args:
         delta: the probability with which the bounds may fail. It may be 1.
         ridge: the variance of the noise over the prior variance of a component of θ.
-        noise_scale: the standard deviation of the noise.
+        noise_scale: the standard deviation of the noise. If it is not given, it is 1, or more
+            where the environment's noise or θ is too large for that.
     """
 
     delta: float = 0.1
     ridge: float = 1.0
-    noise_scale: float = 1.0
+    noise_scale: float = UNIT
 
     def __check_init__(self) -> None:
         check_number("delta", self.delta, above=0, at_most=1)
         check_number("noise_scale", self.noise_scale, at_least=0)
 
+    def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
+        state, spread, reach = super().init(problem, key), problem.prior_scale, jnp.ones(())
+        if spread is None:  # θ is no draw from a Gaussian prior, so the first bounds must hold it.
+            spread, reach = problem.theta_norm, self._quantile(state, jnp.int32(1))
+        of_theta = excess(self.noise_scale, spread, jnp.sqrt(self.ridge) / reach)
+        return state._replace(excess=excess_for(problem, self.noise_scale)._replace(theta=of_theta))
+
     def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
+        return self.noise_scale * jnp.maximum(*state.excess) * self._quantile(state, round)  # type: ignore[misc]
+
+    def _quantile(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
         union = state.arms * round.astype(float) ** 2 * math.pi**2 / 6
-        return self.noise_scale * jnp.sqrt(2 * (jnp.log(union) - jnp.log(self.delta)))
+        return jnp.sqrt(2 * (jnp.log(union) - jnp.log(self.delta)))
 
 
 class OFULState(NamedTuple):
     fit: LeastSquares
     log_det: Float[Array, ""]  # ln det V − d ln ridge, as a sum of terms that are never negative
     theta_bound: Float[Array, ""]
-    ridge: Float[Array, ""] | None = None  # That which is mixed into the fit.
+    ridge: Float[Array, ""]  # That which is mixed into the fit.
+    excess: Excess
     fixed: FixedArms | None = None
 
 
@@ -96,14 +110,16 @@ class OFUL(OptimisticPolicy):
     Args:
         delta: the probability with which the bounds may fail. It may be 1.
         ridge: the penalty of the regression.
-        noise_scale: R, the sub-Gaussian scale of the noise.
-        theta_bound: S, a bound on ‖θ‖; or "oracle", for each instance's own ‖θ‖.
+        noise_scale: R, the sub-Gaussian scale of the noise. If it is not given, it is 1, or the
+            environment's if that is larger.
+        theta_bound: S, a bound on ‖θ‖; or "oracle", for each instance's own ‖θ‖. If it is not
+            given, it is 1, or the instance's if that is larger.
     """
 
     delta: float = 0.1
     ridge: float = 1.0
-    noise_scale: float = 1.0
-    theta_bound: float | str = 1.0
+    noise_scale: float = UNIT
+    theta_bound: float | str = UNIT
 
     def __check_init__(self) -> None:
         check_number("delta", self.delta, above=0, at_most=1)
@@ -114,14 +130,18 @@ class OFUL(OptimisticPolicy):
     def init(self, problem: Problem, key: PRNGKeyArray) -> OFULState:
         fit = LeastSquares.from_ridge(problem.dim, self.ridge)
         bound = theta_bound_for(problem, self.theta_bound)
-        return OFULState(fit, jnp.zeros(()), bound, jnp.asarray(self.ridge, float))
+        more = excess_for(problem, self.noise_scale, self.theta_bound)
+        return OFULState(fit, jnp.zeros(()), bound, jnp.asarray(self.ridge, float), more)
+
+    def radius(self, state: OFULState, events: float = 1.0) -> Float[Array, ""]:
+        """Alpha, for a δ that is shared among that many events."""
+        noise_scale = self.noise_scale * state.excess.noise
+        noise = noise_scale * jnp.sqrt(state.log_det - 2 * jnp.log(self.delta / events))
+        return noise + jnp.sqrt(self.ridge) * state.theta_bound * state.excess.theta
 
     def bounds(self, state: OFULState, offer: Offer) -> Bounds:
-        fit, log_det, theta_bound, _, fixed = state
-        noise = self.noise_scale * jnp.sqrt(log_det - 2 * jnp.log(self.delta))
-        alpha = noise + jnp.sqrt(self.ridge) * theta_bound
-        estimate, spread = belief(fit, fixed, offer)
-        return Bounds(estimate, spread * alpha)
+        estimate, spread = belief(state.fit, state.fixed, offer)
+        return Bounds(estimate, spread * self.radius(state))
 
     def update(self, state: OFULState, feedback: Feedback) -> OFULState:
         fit, fixed = absorbed(state.fit, state.fixed, feedback)
@@ -138,7 +158,7 @@ class OFUL(OptimisticPolicy):
     def adopt(self, saved: OFULState, fresh: OFULState) -> OFULState:
         fit = saved.fit.with_ridge(self.ridge, saved.ridge)
         log_det = -2 * jnp.linalg.slogdet(fit.root * jnp.sqrt(self.ridge))[1]
-        kept = saved.ridge is None or saved.ridge == self.ridge  # The sum is the more exact.
+        kept = saved.ridge == self.ridge  # The sum is the more exact.
         return fresh._replace(fit=fit, log_det=jnp.where(kept, saved.log_det, log_det.clip(0)))
 
     def faults(self, state: OFULState) -> dict[str, Bool[Array, ""]]:

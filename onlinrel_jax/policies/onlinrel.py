@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import check_flag
+from onlinrel_jax.core.defaults import UNIT, Excess
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -18,12 +19,13 @@ from onlinrel_jax.core.policy import (
     Symptom,
     Trace,
 )
-from onlinrel_jax.policies.confidence import beta, check_confidence
+from onlinrel_jax.policies.confidence import beta, check_confidence, excess_of_beta
 
 _CONDITION_1_FAILS = (
     "OnLinRel's residuals have stopped falling, so the paper's Condition 1 fails and its estimates "
     "are biased. The played features do not keep spanning the space, as with fixed arms or with "
-    "many arms in few dimensions: use LinUCB, LinRel or LinTS"
+    "many arms in few dimensions, or some columns dwarf the others: standardise those, or use "
+    "LinUCB, LinRel or LinTS"
 )
 
 
@@ -33,6 +35,7 @@ class OnLinRelState(NamedTuple):
     g: Float[Array, " dim"]  # Σ r w
     n: Int[Array, ""]
     beta: Float[Array, ""]
+    excess: Excess | None = None  # With `residual`.
 
 
 class OnLinRel(OptimisticPolicy):
@@ -50,10 +53,12 @@ class OnLinRel(OptimisticPolicy):
     On fixed arms they do not, and its regret is linear. It warns when that happens.
 
     Args:
-        delta: the probability with which the bounds may fail.
-        width_scale: multiplies β, which assumes rewards in a unit range.
-        residual: add ‖z − Σ aₛ zₛ‖ to the width, which covers the estimate's bias when ‖θ‖ ≤ 1.
-            This is our extension, not the paper's rule.
+        delta: the δ in β. The paper's width leaves out the estimate's bias, so its bounds often
+            miss. With `residual`, δ is the probability with which they may.
+        width_scale: multiplies β, which the paper chose for rewards in a unit range.
+        residual: add ‖z − Σ aₛ zₛ‖ to the width, which covers the bias. If width_scale is not
+            given, the widths then follow the environment as LinRel's do. This is our extension,
+            not the paper's rule.
 
     Example:
         >>> import onlinrel_jax as ol
@@ -65,7 +70,7 @@ class OnLinRel(OptimisticPolicy):
     """
 
     delta: float = 0.1
-    width_scale: float = 1.0
+    width_scale: float = UNIT
     residual: bool = eqx.field(default=False, static=True)
 
     def __check_init__(self) -> None:
@@ -80,34 +85,34 @@ class OnLinRel(OptimisticPolicy):
             g=jnp.zeros(d),
             n=jnp.int32(0),
             beta=self.width_scale * beta(problem, self.delta),
+            excess=excess_of_beta(problem, self.width_scale) if self.residual else None,
         )
 
     def bounds(self, state: OnLinRelState, offer: Offer) -> Bounds:
-        _, G, g, n, beta = state
+        _, G, g, n, beta, excess = state
         z = offer.features
         per_round = 1 / jnp.maximum(n, 1).astype(float)
         estimate = z @ g * per_round
         a_norm = jnp.sqrt(jnp.maximum((z @ G * z).sum(-1), 0)) * per_round
         width = beta * a_norm
-        if self.residual:
-            width += _residual_norms(state, z)
+        if excess:
+            width = excess.noise * width + excess.theta * _residual_norms(state, z)
         return Bounds(estimate, jnp.where(n == 0, jnp.inf, width))
 
     def update(self, state: OnLinRelState, feedback: Feedback) -> OnLinRelState:
-        M, G, g, n, beta = state
+        M, G, g, n, *_ = state
         z, r = feedback.features, feedback.reward
-        counts = z @ z != 0  # A zero vector says nothing, and leaves the state as it is.
+        counts = z.any()  # A zero vector says nothing, and leaves the state as it is.
         w = z @ M / jnp.where(counts, z @ z, 1)
-        return OnLinRelState(
+        return state._replace(
             M=M + counts * jnp.eye(len(z)) - jnp.outer(z, w),
             G=G + jnp.outer(w, w),
             g=g + r * w,
             n=n + counts,
-            beta=beta,
         )
 
     def adopt(self, saved: OnLinRelState, fresh: OnLinRelState) -> OnLinRelState:
-        return saved._replace(beta=fresh.beta)
+        return saved._replace(beta=fresh.beta, excess=fresh.excess)
 
     def traces(self) -> dict[str, Trace]:
         return {"residual": _played_residual}
@@ -117,9 +122,13 @@ class OnLinRel(OptimisticPolicy):
 
 
 def _residual_norms(state: OnLinRelState, z: Float[Array, "arms dim"]) -> Float[Array, " arms"]:
-    """‖z − Σ aₛ zₛ‖. With no history, all of z is left over."""
+    return jnp.linalg.norm(_residuals(state, z), axis=-1)
+
+
+def _residuals(state: OnLinRelState, z: Float[Array, "arms dim"]) -> Float[Array, "arms dim"]:
+    """z − Σ aₛ zₛ. With no history, all of z is left over."""
     left_over = (z @ state.M.T - z) / jnp.maximum(state.n, 1).astype(float)
-    return jnp.linalg.norm(jnp.where(state.n == 0, z, left_over), axis=-1)
+    return jnp.where(state.n == 0, z, left_over)
 
 
 def _played_residual(state: OnLinRelState, offer: Offer, choice: Choice) -> Float[Array, ""]:
@@ -132,6 +141,11 @@ def _residuals_stall(earlier: OnLinRelState, last: OnLinRelState, offer: Offer) 
     Their size alone would mislead at large d, and their ratio alone is noisy once they are small.
     """
     z = jnp.where(offer.available[:, None], offer.features, 0)
-    then, now = (_residual_norms(state, z).sum() for state in (earlier, last))
-    burnt_in = earlier.n >= max(200, 10 * z.shape[1])
-    return burnt_in & (now > then / 2) & (now > 0.04 * jnp.linalg.norm(z, axis=1).sum())
+    vectors = _residuals(earlier, z), _residuals(last, z), z
+    then, now, size = (jnp.linalg.norm(x, axis=1).sum() for x in vectors)
+    in_norm = (now > then / 2) & (now > 0.04 * size)
+    # A column in large units hides the others from a norm. One or two arms say little of any one.
+    then, now, size = (jnp.abs(x).sum(0) for x in vectors)
+    stalled = ((now > then / 2) & (now > size / 4) & (size > 0)).sum()
+    in_columns = stalled > jnp.where(offer.available.sum() > 2, 0, (size > 0).sum() / 2)
+    return (earlier.n >= max(200, 10 * z.shape[1])) & (in_norm | in_columns)

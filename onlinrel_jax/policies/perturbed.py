@@ -12,6 +12,8 @@ from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Probl
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 from onlinrel_jax.policies.learners.tally import Tally, tally_for
 
+_MOST_OF_RIDGE = 0.9  # The share of an arm's zᵀV⁻¹z that no coin moves.
+
 
 class PerturbedState(NamedTuple):
     model: RidgeState
@@ -26,8 +28,10 @@ class LinPHE(IndexPolicy):
 
         θ = θ̂ + V⁻¹ Σ (U − m/2) z.
 
-    The first d rounds play the arm with the largest zᵀV⁻¹z. The paper does not take m/2 off, and
-    assumes a constant feature, which absorbs it. Without one, that would bias every estimate.
+    The first d rounds play the arm with the largest zᵀV⁻¹z, so that the coins reach every
+    direction. Under late feedback or a mask, that goes on for as long as they hardly reach an arm.
+    The paper does not take m/2 off, and assumes a constant feature, which absorbs it. Without one,
+    that would bias every estimate.
     Unless the arms are fixed, every round is kept with n = 1, and one costs O(Td).
 
     Args:
@@ -58,12 +62,19 @@ class LinPHE(IndexPolicy):
         return offer.features @ (theta + root @ (push @ root))
 
     def scores(self, state: PerturbedState, offer: Offer, key: PRNGKeyArray) -> Array:
-        drawn, is_early = self.sample(state, offer, key), offer.round <= offer.features.shape[1]
-        return shortcut(
-            is_early,
-            lambda: jnp.where(is_early, self.bounds(state, offer).width, drawn),
-            lambda: drawn,
-        )
+        (arms, dim), drawn = offer.features.shape, self.sample(state, offer, key)
+        is_late = state.tally.counts.sum() < offer.round - 1
+        is_early, may_lack = offer.round <= dim, (arms > 1) & (is_late | ~offer.available.all())
+
+        def opening() -> Array:
+            whitened = offer.features @ state.model.fit.root
+            squares = (whitened**2).sum(1)
+            of_ridge = self.ridge * ((whitened @ state.model.fit.root.T) ** 2).sum(1)
+            unreached = may_lack & offer.available & (of_ridge > _MOST_OF_RIDGE * squares)
+            widths = jnp.where(is_early | unreached, jnp.sqrt(squares), -jnp.inf)
+            return jnp.where(is_early | unreached.any(), widths, drawn)
+
+        return shortcut(is_early | may_lack, opening, lambda: drawn)
 
     def update(self, state: PerturbedState, feedback: Feedback) -> PerturbedState:
         model = Ridge(self.ridge).update(state.model, feedback)

@@ -1,14 +1,17 @@
-"""Kinds of setting that several policies take: schedules, optimisers and bounds on ‖θ‖."""
+"""Kinds of setting that several policies take: schedules, optimisers and scales."""
 
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from onlinrel_jax.core.checks import as_count, check_choice, check_number
+from onlinrel_jax.core.defaults import Default, Excess, excess
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.policy import Problem
+from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.policy import Learner, Problem
 
 Schedule = Callable[[Array], ArrayLike]
 Optimizer = str | Callable[..., Any]
@@ -60,6 +63,20 @@ def check_theta_bound(theta_bound: float | str) -> None:
         check_choice("theta_bound", theta_bound, ["oracle"])
     else:
         check_number("theta_bound", theta_bound, at_least=0)
+
+
+def excess_for(problem: Problem, noise_scale: float, theta_bound: Any = None) -> Excess:
+    return Excess(excess(noise_scale, problem.noise_scale), excess(theta_bound, problem.theta_norm))
+
+
+def needs_of_delta(policy: Learner) -> set[Need]:
+    """A promise to name the best arm rests on a linear model, unless the user gave the scale."""
+    parts = jax.tree.leaves_with_path(policy, is_leaf=lambda x: isinstance(x, Default))
+    is_ours_to_keep = any(
+        isinstance(value, Default) and not jax.tree_util.keystr(path).endswith("theta_bound")
+        for path, value in parts
+    )
+    return {Need.LINEAR} if is_ours_to_keep else set()
 
 
 def theta_bound_for(problem: Problem, theta_bound: float | str) -> Float[Array, ""]:

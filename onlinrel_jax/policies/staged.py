@@ -1,4 +1,4 @@
-"""Auer's staging, which makes a learner's rewards independent of one another, and its users."""
+"""Auer's staging, which makes a learner's rewards independent of one another."""
 
 import abc
 import dataclasses
@@ -30,9 +30,6 @@ from onlinrel_jax.core.policy import (
     best_arm,
 )
 from onlinrel_jax.core.wrapper import Wrapper
-from onlinrel_jax.policies.confidence import check_confidence
-from onlinrel_jax.policies.linrel import LinRel
-from onlinrel_jax.policies.linucb import LinUCB
 
 EXPLORE = ("widest", "ucb")
 _STAGES_AT_A_TIME = 12
@@ -234,47 +231,3 @@ def _at(learners: Any, stage: Array) -> Any:
 
 def _learning_stage(end: Descent) -> Int[Array, ""]:
     return jnp.where(end.explores, end.stage, NO_STAGE)
-
-
-class SupLinRel(StagedPolicy):
-    """SupLinRel (Auer, 2002): LinRel with δ/(1 + ln T) in each stage of a `StagedPolicy`.
-
-    Args:
-        delta: the probability with which the bounds may fail, in all stages together.
-        width_scale: multiplies β, which assumes rewards in a unit range.
-        explore: which arm to play when several are wide: the "widest", or the one of highest
-            "ucb". Auer allows either, and in Figure 2's setting "ucb" has a seventh of the regret.
-
-    Example:
-        >>> import onlinrel_jax as ol
-        >>> agent = ol.Agent(ol.SupLinRel(), dim=2, arms=2, horizon=100)
-        >>> agent.select([(0.6, 0), (0, 0.9)])  # With no data, a width is the arm's norm.
-        1
-    """
-
-    delta: float = 0.1
-    width_scale: float = 1.0
-
-    def __check_init__(self) -> None:
-        check_confidence(self.delta, self.width_scale)
-
-    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> LinRel:
-        delta: Any = self.delta / (1 + jnp.log(horizon))
-        return LinRel(delta, self.width_scale)
-
-
-class SupLinUCB(StagedPolicy):
-    """SupLinUCB (Chu, Li, Reyzin and Schapire, 2011): LinUCB in each stage of a `StagedPolicy`.
-
-    Each has ridge 1 and alpha = width_scale · sqrt(½ ln(2TK/δ)). The settings are SupLinRel's.
-    """
-
-    delta: float = 0.1
-    width_scale: float = 1.0
-
-    def __check_init__(self) -> None:
-        check_confidence(self.delta, self.width_scale)
-
-    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> LinUCB:
-        alpha: Any = self.width_scale * jnp.sqrt(jnp.log(2 * horizon * arms / self.delta) / 2)
-        return LinUCB(alpha=alpha, ridge=1.0)

@@ -4,13 +4,14 @@ import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool
 
-from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import check_kind, check_number
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.policy import Offer, Policy
+from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.policy import Offer, Policy, tied_for_best
 from onlinrel_jax.core.wrapper import Wrapper
+from onlinrel_jax.policies.settings import needs_of_delta
 
 
 class UntilCertain(Wrapper):
@@ -18,9 +19,9 @@ class UntilCertain(Wrapper):
 
     It stops, and recommends that arm, once the arm's lower bound is within `tolerance` of every
     other arm's upper bound (Kalyanakrishnan, Tewari, Auer and Stone, 2012). It is wrong only if
-    some bound fails, so use it on fixed arms, with bounds that hold, such as OFUL's. An optimistic
-    policy seldom plays the runner-up and is slow to stop: `Composed(OFUL(), Epsilon(1))` explores
-    uniformly.
+    some bound fails, so use bounds that hold, such as OFUL's. It needs fixed arms that are all on
+    offer. An optimistic policy seldom plays the runner-up and is slow to stop:
+    `Composed(OFUL(), Epsilon(1))` explores uniformly.
 
     Args:
         policy: one that has `bounds`.
@@ -40,15 +41,21 @@ class UntilCertain(Wrapper):
     def inner(self) -> Policy:
         return self.policy
 
-    def recommend(self, state: Any, offer: Offer) -> Int[Array, ""]:
-        return jnp.where(offer.available, self.bounds(state, offer).estimate, -jnp.inf).argmax()
+    def problem_needs(self) -> set[Need]:
+        return self.policy.problem_needs() | {Need.FIXED_ARMS, Need.ALL_ARMS} | needs_of_delta(self)
+
+    def recommend(self, state: Any, offer: Offer) -> None:
+        return None  # The highest estimate, whatever the policy would name.
 
     def should_stop(self, state: Any, offer: Offer) -> Bool[Array, ""]:
-        (estimate, width), leader = self.bounds(state, offer), self.recommend(state, offer)
-        rivals = offer.available & (jnp.arange(len(estimate)) != leader)
-        highest = jnp.where(rivals, estimate + width, -jnp.inf).max()
+        """Any of the arms that tie for the lead may be recommended, so each must be safe."""
+        estimate, width = self.bounds(state, offer)
+        uppers = jnp.where(offer.available, estimate + width, -jnp.inf)
+        is_top = jnp.arange(len(uppers)) == uppers.argmax()
+        of_rivals = jnp.where(is_top, jnp.where(is_top, -jnp.inf, uppers).max(), uppers.max())
+        is_safe = estimate - width >= of_rivals - self.tolerance
         # A policy whose widths are all 0 claims no confidence, and would stop at once.
-        return (take(estimate - width, leader) >= highest - self.tolerance) & width.any()
+        return (is_safe | ~tied_for_best(estimate, offer.available)).all() & width.any()
 
     def can_stop(self) -> bool:
         return True

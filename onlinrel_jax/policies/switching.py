@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import where
 from onlinrel_jax.core.checks import check_kind, check_number
+from onlinrel_jax.core.defaults import UNIT
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import (
@@ -127,8 +128,8 @@ class RarelySwitchingOFUL(Recipe):
 
     delta: float = 0.1
     ridge: float = 1.0
-    noise_scale: float = 1.0
-    theta_bound: float | str = 1.0
+    noise_scale: float = UNIT
+    theta_bound: float | str = UNIT
     growth: float = 2.0
 
     @property

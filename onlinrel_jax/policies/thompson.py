@@ -1,6 +1,6 @@
 """Thompson sampling: play greedily on a draw from the posterior, exact or by Langevin's method."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,11 +10,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run, repeat, where
 from onlinrel_jax.core.checks import as_count, check_number
+from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Symptom, best_arm
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 from onlinrel_jax.policies.ridge import RidgePolicy
-from onlinrel_jax.policies.settings import Optimizer, build_optimizer, check_optimizer
+from onlinrel_jax.policies.settings import Optimizer
 
 _LAGS = (
     "LangevinTS's draws lie far from the posterior, since its steps are too few for so "
@@ -55,7 +56,6 @@ class LinTS(RidgePolicy):
 class Chain(NamedTuple):
     theta: Float[Array, " dim"]
     noise: Float[Array, " dim"]  # The latest step's, which the next step uses again.
-    optimizer: Any
     updates: Int[Array, ""]  # How many the state had had when these steps were taken.
 
 
@@ -65,14 +65,14 @@ class LangevinState(NamedTuple):
     chain: Chain
     updates: Int[Array, ""]
     key: PRNGKeyArray  # For steps outside `select`.
-    ridge: Float[Array, ""] | None = None  # That which is mixed into the fit.
+    ridge: Float[Array, ""]  # That which is mixed into the fit.
 
 
 class LangevinTS(Policy):
     """Langevin Thompson sampling (Xu, Zheng, Mazumdar, Azizzadenesheli and Anandkumar, 2022).
 
     Each round goes on from the last θ with some noisy gradient steps on the loss
-    L = ½‖Zθ − r‖² + ½ ridge ‖θ‖², and plays the highest θ·z. With SGD, step n is
+    L = ½‖Zθ − r‖² + ½ ridge ‖θ‖², and plays the highest θ·z. Step n is
 
         θ ← θ − η ∇L + scale · sqrt(2η) · (ξₙ₋₁ + ξₙ)/2,    η = learning_rate / Λ,
 
@@ -84,9 +84,8 @@ class LangevinTS(Policy):
     Args:
         scale, ridge: as in LinTS.
         steps: the steps in a round.
-        optimizer: the name of an optax optimiser, or a function of the learning rate that builds
-            one. It is given ∇L/Λ. Only with SGD do the draws follow the posterior.
-        learning_rate: with SGD, between 0 and 2.
+        optimizer: "sgd". Any other is refused, since its draws would not follow the posterior.
+        learning_rate: between 0 and 2.
     """
 
     scale: float = 1.0
@@ -98,17 +97,19 @@ class LangevinTS(Policy):
     def __check_init__(self) -> None:
         check_number("scale", self.scale, at_least=0)
         check_number("ridge", self.ridge, above=0)
-        check_optimizer(self.optimizer)
-        stable = 2 if self.optimizer == "sgd" else None
-        check_number("learning_rate", self.learning_rate, above=0, below=stable)
+        if getattr(self.optimizer, "__name__", self.optimizer) != "sgd":
+            raise SettingError(
+                "optimizer must be 'sgd': steps that adapt to the gradient do not sample the "
+                "posterior. On ill-conditioned problems raise steps, or use LinTS"
+            )
+        check_number("learning_rate", self.learning_rate, above=0, below=2)
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> LangevinState:
         prior_key, own_key = random.split(key)
         prior, noise = random.normal(prior_key, (2, problem.dim)).astype(float)
         theta = self.scale / jnp.sqrt(self.ridge) * prior
-        memory = build_optimizer(self.optimizer, self.learning_rate).init(theta)
         gram, none = self.ridge * jnp.eye(problem.dim), jnp.int32(0)
-        chain = Chain(theta, noise, memory, none)
+        chain = Chain(theta, noise, none)
         ridge = jnp.asarray(self.ridge, float)
         return LangevinState(gram, jnp.zeros(problem.dim), chain, none, own_key, ridge)
 
@@ -135,12 +136,11 @@ class LangevinTS(Policy):
         return state._replace(gram=gram, moment=moment, chain=chain, updates=state.updates + 1)
 
     def adopt(self, saved: LangevinState, fresh: LangevinState) -> LangevinState:
-        change = 0 if saved.ridge is None else self.ridge - saved.ridge
-        gram = saved.gram + change * jnp.eye(len(saved.gram))
+        gram = saved.gram + (self.ridge - saved.ridge) * jnp.eye(len(saved.gram))
         return saved._replace(gram=gram, key=fresh.key, ridge=fresh.ridge)
 
     def warnings(self) -> dict[str, Symptom]:
-        return {_LAGS: self._lags} if self.optimizer == "sgd" else {}
+        return {_LAGS: self._lags}
 
     def _lags(self, earlier: LangevinState, last: LangevinState, offer: Offer) -> Bool[Array, ""]:
         """For a draw from the posterior, ‖θ − θ̂‖² under V is scale² times a χ² of d degrees."""
@@ -150,16 +150,14 @@ class LangevinTS(Policy):
         return ~likely & (self.scale > 0) & (last.updates >= 100)
 
     def _walk(self, state: LangevinState, key: PRNGKeyArray) -> Chain:
-        optimizer = build_optimizer(self.optimizer, self.learning_rate)
         curvature = jnp.abs(state.gram).sum(1).max()
         jitter = self.scale * jnp.sqrt(2 * self.learning_rate / curvature)
         noises = random.normal(key, (self.steps, len(state.moment))).astype(float)
 
         def step(index: Array, chain: Chain) -> Chain:
             gradient = (state.gram @ chain.theta - state.moment) / curvature
-            change, memory = optimizer.update(gradient, chain.optimizer, chain.theta)
             noise = lax.dynamic_index_in_dim(noises, index, keepdims=False)
-            theta = chain.theta + change + jitter * (chain.noise + noise) / 2
-            return Chain(theta, noise, memory, state.updates)
+            theta = chain.theta - self.learning_rate * gradient + jitter * (chain.noise + noise) / 2
+            return Chain(theta, noise, state.updates)
 
         return repeat(self.steps, step, state.chain)

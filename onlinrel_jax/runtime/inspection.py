@@ -10,6 +10,7 @@ from jaxtyping import Array
 
 from onlinrel_jax.backend.devices import find_workers
 from onlinrel_jax.core.checks import as_count, check_kind
+from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.metric import Metric, Step
@@ -63,7 +64,7 @@ def inspect_run(
     seed: int = 0,
     root_seed: int = 0,
     until: int | None = None,
-    dtype: Any = "float32",
+    dtype: Any = FLOAT32,
     device: str | None = None,
     tile: int = 16,
 ) -> xr.Dataset:
@@ -127,7 +128,7 @@ def inspect_instance(
     seed: int = 0,
     round: int = 1,
     root_seed: int = 0,
-    dtype: Any = "float32",
+    dtype: Any = FLOAT32,
 ) -> xr.Dataset:
     """An instance's `theta`, and its arms' `features`, `means` and `available` in one round.
 

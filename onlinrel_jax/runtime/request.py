@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 
 from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_flag, check_kind
+from onlinrel_jax.core.defaults import FLOAT32, DefaultText
 from onlinrel_jax.core.environment import Environment, Log
 from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.engine.packing import dtype_name
+from onlinrel_jax.engine.packing import LONGEST_FLOAT32_HORIZON, dtype_name
 from onlinrel_jax.engine.replay import Replay
 from onlinrel_jax.engine.sources import Reactive, Source
 from onlinrel_jax.metrics.catalog import SUMS, SUMS_OF_A_LOG, metrics_for, traces_for
 from onlinrel_jax.metrics.identification import Stopped, StoppingTime
 from onlinrel_jax.runtime.curves import Curves
 from onlinrel_jax.runtime.summary import Summary
-
-_LONGEST_FLOAT32_HORIZON = 10**6
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Request:
     traces: Sequence[str]
     summary: bool
     dtype: str
+    dtype_is_given: bool
     log: Log | None  # The environment's.
     wrapped: frozenset[str]  # The labels of the policies that were put in `PerArm` unasked.
     metrics: dict[str, Metric]  # All that is recorded: the sums, the traces and those asked for.
@@ -57,7 +57,7 @@ class Request:
         record: Any = 200,
         traces: Any = (),
         summary: Any = False,
-        dtype: Any = "float32",
+        dtype: Any = FLOAT32,
         metrics: Any = (),
         until: Any = None,
     ) -> "Request":
@@ -96,7 +96,8 @@ class Request:
             ),
             traces=list(traced),
             summary=bool(summary),
-            dtype=dtype_name(dtype),
+            dtype=dtype_name(dtype, horizon),
+            dtype_is_given=not isinstance(dtype, DefaultText),
             log=log,
             wrapped=wrapped,
             metrics={**(SUMS_OF_A_LOG if log else SUMS), **traced, **asked},
@@ -163,9 +164,9 @@ class Request:
         return self.curve_bytes(self.keeper.numbers(self.runs, points))
 
     def warn_of_drift(self) -> None:
-        if self.dtype == "float32" and self.horizon > _LONGEST_FLOAT32_HORIZON:
+        if self.dtype == "float32" and self.horizon > LONGEST_FLOAT32_HORIZON:
             warnings.warn(
-                f"past {_LONGEST_FLOAT32_HORIZON:,} rounds, float32 rounds off much of what a "
+                f"past {LONGEST_FLOAT32_HORIZON:,} rounds, float32 rounds off much of what a "
                 "round adds to a policy's state: use dtype float64",
                 stacklevel=4,
             )

@@ -1,10 +1,11 @@
-"""Warns when the arms' means are too large for float32 to tell them apart."""
+"""Refuses a result whose arms' means are too large for float32 to tell them apart."""
 
 import warnings
 
 import numpy as np
 import xarray as xr
 
+from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import TIE_ROUNDINGS
 from onlinrel_jax.runtime.redraw import Redrawer
 from onlinrel_jax.runtime.request import Request
@@ -14,7 +15,7 @@ _ROUNDS_TO_LOOK_AT = 64
 _NO_GAP = 1e-12  # Equal arms, but for the rounding of float64.
 
 
-def warn_of_rounding(request: Request, result: xr.Dataset) -> None:
+def check_resolution(request: Request, result: xr.Dataset) -> None:
     """An estimate is some roundings off, and those must be small beside the gaps between arms."""
     if request.dtype != "float32" or request.log:
         return
@@ -29,8 +30,10 @@ def warn_of_rounding(request: Request, result: xr.Dataset) -> None:
     means = np.ma.masked_array(drawn.means, ~np.asarray(drawn.available), float)
     size, gap = abs(means).mean(), (means.max(1) - means.mean(1)).mean()
     if blur * size > _NOTABLE_SHARE * gap and gap > _NO_GAP * size:
-        warnings.warn(
+        blurred = (
             f"the arms' means are about {size:.3g} and differ by about {gap:.2g}, which float32 "
-            "can hardly resolve: use dtype float64, or subtract a constant from the rewards",
-            stacklevel=3,
+            "can hardly resolve: use dtype float64, or subtract a constant from the rewards"
         )
+        if not request.dtype_is_given:
+            raise SettingError(blurred)
+        warnings.warn(blurred, stacklevel=3)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from onlinrel_jax.core.component import describe
+from onlinrel_jax.core.component import describe, without_defaults
+from onlinrel_jax.core.defaults import DefaultNumber, DefaultText
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.result import DIMS
 from onlinrel_jax.metrics.catalog import ON_REQUEST
@@ -16,14 +17,6 @@ from onlinrel_jax.runtime.states import States, with_run_dims
 from onlinrel_jax.vetting.fingerprint import digest, software
 
 CALL = "call"  # The attribute that holds what the result's other attributes leave out.
-
-
-class DefaultNumber(int):
-    """A default that gives way to the setting of a result that is resumed."""
-
-
-class DefaultText(str):
-    """The same, for text."""
 
 
 def call_of(simulation: Simulation) -> str:
@@ -71,7 +64,8 @@ class Resumption:
             self._earlier.attrs,
             json.loads(call_of(simulation)),
         )
-        policies = json.loads(attrs["policies"])
+        # `States.restore` sees whether a default has come to another value than it had.
+        policies = json.loads(attrs["policies"], object_hook=without_defaults)
         settings = {
             "horizon": (request.horizon, attrs["horizon"]),
             "root_seed": (request.root_seed, attrs["root_seed"]),
@@ -130,4 +124,4 @@ def _is_default(value: Any) -> bool:
 
 
 def _as_json(component: Any) -> Any:
-    return json.loads(json.dumps(describe(component)))
+    return json.loads(json.dumps(describe(component)), object_hook=without_defaults)

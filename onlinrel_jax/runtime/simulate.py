@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from onlinrel_jax.backend.devices import find_workers
 from onlinrel_jax.core.checks import check_flag
+from onlinrel_jax.core.defaults import FLOAT32, DefaultNumber
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.metric import Metric
@@ -19,15 +20,14 @@ from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory
 from onlinrel_jax.runtime.replays import warn_if_exhausted
 from onlinrel_jax.runtime.request import Request
-from onlinrel_jax.runtime.resolution import warn_of_rounding
-from onlinrel_jax.runtime.resuming import CALL, DefaultNumber, DefaultText, Resumption, call_of
+from onlinrel_jax.runtime.resolution import check_resolution
+from onlinrel_jax.runtime.resuming import CALL, Resumption, call_of
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.runtime.states import States
 from onlinrel_jax.runtime.timing import seconds_per_decision
 from onlinrel_jax.vetting.mistakes import Mistake
 
 _ZERO, _ONE, _POINTS = map(DefaultNumber, (0, 1, 200))
-_FLOAT32 = DefaultText("float32")
 
 
 def simulate(
@@ -41,7 +41,7 @@ def simulate(
     record: int | Sequence[int] = _POINTS,
     traces: Sequence[str] = (),
     summary: bool = False,
-    dtype: Any = _FLOAT32,
+    dtype: Any = FLOAT32,
     device: str | None = None,
     progress: bool = True,
     tile: int | None = None,
@@ -67,7 +67,8 @@ def simulate(
             "covered", "misses", "residual" or "stage" (see docs/results.md).
         summary: keep only each run's final values, and the mean and spread of the curves. A
             million runs then fit in memory, but only pointwise bands can be drawn.
-        dtype: "float32" or "float64", for this call only.
+        dtype: "float32" or "float64", for this call only. If it is not given, it is float32 up to a
+            million rounds, and float64 beyond.
         device: "cpu" for all cores, or "gpu" for all local GPUs. By default the GPUs, if any.
         progress: show a progress bar.
         tile: how many runs are computed together. By default it suits the device.
@@ -124,7 +125,7 @@ def simulate(
     result = _played(simulation, progress, keep_states, earlier)
     result = result.assign(seconds_per_decision(simulation)) if timed else result
     warn_if_exhausted(result)
-    warn_of_rounding(request, result)
+    check_resolution(request, result)
     warn_of({"": result.attrs["warnings"]})
     return result.assign_attrs(simulation.provenance())
 

@@ -13,7 +13,6 @@ from onlinrel_jax.backend.program import shapes_of
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import PerArm
-from onlinrel_jax.core.policy import Problem
 from onlinrel_jax.engine import keys
 from onlinrel_jax.engine.packing import in_groups, pack, precision
 from onlinrel_jax.engine.step import Setup
@@ -24,7 +23,7 @@ from onlinrel_jax.runtime.programs import in_programs
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.states import States
 from onlinrel_jax.runtime.tiles import Job, compile_all
-from onlinrel_jax.vetting.fingerprint import Fingerprinter, Watchers
+from onlinrel_jax.vetting.fingerprint import Fingerprinter
 from onlinrel_jax.vetting.wrapping import copied
 
 # A piece gives each worker about this many numbers of features to score: some seconds' work.
@@ -49,24 +48,19 @@ class Simulation:
         tile = None if tile is None else as_count("tile", tile)
         with precision(dtype):
             self.environment = fingerprinter.environment(pack(request.environment, dtype))
-            instance, drawn, fixed = shapes_of(self.environment)
+            _, drawn, problem = shapes_of(self.environment)
             request.check_needs({Need.VARIANCES} if drawn.variances is None else set())
             self.arms, self.dim = drawn.features.shape
-            norm, fixed_arms = np.zeros((), dtype), fixed is not None
-            problem = Problem(self.dim, self.arms, request.horizon, norm, fixed_arms)
+            problem = dataclasses.replace(problem, horizon=request.horizon)
             metrics = {name: pack(metric, dtype) for name, metric in request.metrics.items()}
-            watchers = Watchers(metrics, instance, request.source.knows_means)
+            setup = Setup([], self.environment, metrics, request.source, self.arms, self.dim)
             self.policies = []
             for label, policy in request.policies.items():
                 if label in request.wrapped and isinstance(policy, PerArm):
-                    policy = copied(
-                        policy, problem, lambda x: fingerprinter.policy(pack(x, dtype), problem)
-                    )
-                self.policies.append(fingerprinter.policy(pack(policy, dtype), problem, watchers))
-            groups, _ = in_groups(self.policies)
-            self.setup = Setup(
-                groups, self.environment, metrics, request.source, self.arms, self.dim
-            )
+                    policy = copied(policy, problem, fingerprinter, dtype)
+                packed = fingerprinter.policy(pack(policy, dtype), setup, request.horizon)
+                self.policies.append(packed)
+            self.setup = dataclasses.replace(setup, groups=in_groups(self.policies)[0])
             self.plan = make_plan(self.setup, request.horizon, request.runs, workers, tile)
         self._timed = timed
         self.seconds = {"compile_seconds": 0.0, "run_seconds": 0.0}

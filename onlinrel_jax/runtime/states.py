@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.checks import as_count, check_choice
+from onlinrel_jax.core.defaults import Excess
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.result import LEAF, RUN_DIMS, STATE_OF
 from onlinrel_jax.core.state import SavedState, filled, named_arrays
@@ -41,6 +44,12 @@ class States:
         }
         tree = filled(_tree(now, earlier), arrays)
         then = tree.pop("earlier")
+        if not all(map(np.allclose, _excesses(tree["state"]), _excesses(now.state))):
+            raise SettingError(
+                f"resume was simulated with another noise scale or bound on ‖θ‖ than {labels[0]!r} "
+                "has here, where one that is not given follows the environment: give the values "
+                "in the result's 'policies', or simulate from the start"
+            )
         return Player(**tree), None if earlier is None else earlier._replace(state=then)
 
     def variables(self, instances: int, seeds: int) -> dict[str, xr.Variable]:
@@ -114,6 +123,11 @@ def axes_of(shape: tuple[int, ...]) -> list[str]:
 
 def _tree(now: Player, earlier: Earlier) -> dict:
     return now._asdict() | {"earlier": None if earlier is None else earlier.state}
+
+
+def _excesses(state: Any) -> list[Any]:
+    parts = jax.tree.leaves(state, is_leaf=lambda x: isinstance(x, Excess))
+    return jax.tree.leaves([part for part in parts if isinstance(part, Excess)])
 
 
 def _kept(result: xr.Dataset, label: str) -> dict[str, xr.Variable]:

@@ -15,6 +15,7 @@ import xarray as xr
 
 from onlinrel_jax.analysis.statistics.tables import summarize
 from onlinrel_jax.core.checks import as_count, check_kind, check_number
+from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.policy import Policy
@@ -61,7 +62,7 @@ def tune(
     instances: int = 256,
     held_out: int = 1024,
     root_seed: int = 0,
-    dtype: Any = "float32",
+    dtype: Any = FLOAT32,
     device: str | None = None,
     progress: bool = True,
 ) -> Tuned:

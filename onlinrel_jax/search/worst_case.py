@@ -12,6 +12,7 @@ import xarray as xr
 from onlinrel_jax.analysis.statistics.tables import compare, summarize
 from onlinrel_jax.backend.devices import find_workers
 from onlinrel_jax.core.checks import as_count, check_kind, check_number
+from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.runtime.request import Request
@@ -68,7 +69,7 @@ def worst_case(
     optimizer: Any = None,
     held_out: int = 1024,
     root_seed: int = 0,
-    dtype: Any = "float32",
+    dtype: Any = FLOAT32,
     device: str | None = None,
     progress: bool = True,
 ) -> WorstCase:

@@ -24,7 +24,7 @@ from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory, in_units
 from onlinrel_jax.runtime.replays import warn_if_exhausted
 from onlinrel_jax.runtime.request import Request
-from onlinrel_jax.runtime.resolution import warn_of_rounding
+from onlinrel_jax.runtime.resolution import check_resolution
 from onlinrel_jax.runtime.simulate import progress_bar
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.study.combine import all_rounds, combine, findings_by_cell
@@ -261,7 +261,7 @@ def _check_sizes(value: Any, depth: int = 0) -> None:
 
 def _finished(cell: Cell, collector: Collector) -> xr.Dataset:
     result = to_dataset(cell.request, collector.finish(), cell.arms, cell.dim)
-    warn_of_rounding(cell.request, result)
+    check_resolution(cell.request, result)
     return result
 
 

@@ -1,5 +1,6 @@
 """Expands a study's settings into a request for each cell of its sweep."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -93,6 +94,8 @@ def expand(settings: Mapping[str, Any], folder: Path) -> Sweep:
             built[known_as] = environment.build(swept["environment"])
         requests.append(Request.checked(labelled, built[known_as], **run))
         _check_kept(requests[-1], cell_axes, coordinates)
+    if any(x.dtype == "float64" and not x.dtype_is_given for x in requests):  # One for all cells.
+        requests = [dataclasses.replace(x, dtype="float64") for x in requests]
     return Sweep(cell_axes, requests, coordinates)
 
 

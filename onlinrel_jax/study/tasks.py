@@ -23,7 +23,8 @@ class Names(NamedTuple):
         request = simulation.request
         metrics = {name: identity(x) for name, x in sorted(simulation.setup.metrics.items())}
         kept = request.rounds(), metrics, request.summary
-        world = identity(simulation.environment), request.root_seed, request.dtype
+        source = type(request.source).__name__
+        world = identity(simulation.environment), source, request.root_seed, request.dtype
         return cls(digest(software(), world, kept), [identity(x) for x in simulation.policies])
 
 

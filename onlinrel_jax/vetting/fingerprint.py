@@ -1,44 +1,38 @@
 """Hashes of what a policy or an environment computes.
 
 A user's class can change without its name changing: through a global, a helper or an edit. So it
-is traced afresh, and its program is hashed. That keeps an old compilation, a stored piece or a
-remote worker's copy from standing in for it, while a new comment changes nothing. The trace also
-holds it to the protocol before anything compiles.
+is traced afresh, inside the very function that will play it, and that program is hashed. This
+keeps an old compilation, a stored piece or a remote worker's copy from standing in for it, while a
+new comment changes nothing. The trace also holds it to the protocol before anything compiles.
 """
 
-import contextlib
 import dataclasses
 import hashlib
 import json
 import uuid
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import jaxlib.version
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Var
-from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.backend.callbacks import calls_python
 from onlinrel_jax.backend.compiling import traced_as
-from onlinrel_jax.core import random
 from onlinrel_jax.core.component import describe
-from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import OnLinRelError, SettingError
-from onlinrel_jax.core.policy import Choice, Feedback, Offer, Problem
-from onlinrel_jax.core.state import freeze, is_key, thaw
+from onlinrel_jax.core.state import is_key
 from onlinrel_jax.core.version import __version__
-from onlinrel_jax.engine import keys, measuring, protocol
 from onlinrel_jax.engine.jaxprs import equations
 from onlinrel_jax.engine.packing import Packed, signature
-from onlinrel_jax.engine.sources import Turn
+from onlinrel_jax.engine.step import Setup
+from onlinrel_jax.vetting import plays
 from onlinrel_jax.vetting.mistakes import explained
 from onlinrel_jax.vetting.surroundings import Surroundings
 
@@ -46,6 +40,8 @@ _WITHOUT_EFFECT_ON_RUNS = ("agent", "analysis", "cli", "offline", "papers", "sea
 _steady: deque[tuple[str, bool]] = deque(maxlen=1000)  # Codes that two traces have agreed on.
 _firsts: dict[Hashable, Packed] = {}
 _MOST_FIRSTS = 100
+
+CodeOf = Callable[[Packed], tuple[str, bool]]
 
 
 def digest(*parts: Any) -> str:
@@ -72,14 +68,6 @@ def software() -> dict[str, str]:
     return versions | {"jaxlib": jaxlib.version.__version__, "optax": metadata.version("optax")}
 
 
-class Watchers(eqx.Module):
-    """The metrics of a simulation. Their code is hashed with each policy's, which they may call."""
-
-    metrics: dict[str, Packed]
-    instance: Any  # Its shapes.
-    knows_means: bool = eqx.field(static=True)
-
-
 class Fingerprinter:
     """Fills in `Packed.code`. It remembers its traces, so it must not outlive a user's call.
 
@@ -92,32 +80,37 @@ class Fingerprinter:
         self._codes: dict[Hashable, Packed] = {}
 
     def environment(self, packed: Packed) -> Packed:
-        return self._hashed(_exercise_environment, [packed])
+        return self.hashed(packed, plays.of_environment, *plays.any_round())
 
-    def policy(self, packed: Packed, problem: Problem, watchers: Watchers | None = None) -> Packed:
-        shapes = (problem.arms, problem.dim), (problem.arms,), (problem.arms,)
-        fields: list[Any] = [jax.ShapeDtypeStruct(x, jnp.result_type(float)) for x in shapes]
-        fields.append(jax.ShapeDtypeStruct((problem.arms,), bool))
-        drawn = Round(*fields)
-        parts = [packed, *(watchers.metrics.values() if watchers else ())]
-        return self._hashed(_exercise_policy, parts, problem, drawn, watchers)
+    def policy(self, packed: Packed, setup: Setup, horizon: int) -> Packed:
+        """Its code also stands for what reads its choices: the metrics, and a `react`."""
+        readers = [*setup.metrics.values()]
+        readers += [setup.environment] if setup.environment.unpack().reacts() else []
+        arguments = setup, *plays.any_round()
+        return self.hashed(packed, plays.of_run, *arguments, beside=readers, horizon=horizon)
 
-    def _hashed(self, exercise: Callable[..., Any], parts: list[Packed], *more: Any) -> Packed:
-        """The first of the parts, with a hash of what they all do."""
-        packed = parts[0]
-        if not (own := [x.unpack() for x in parts if x.is_users]):
+    def hashed(
+        self,
+        packed: Packed,
+        function: Callable[..., Any],
+        *arguments: Any,
+        beside: Sequence[Packed] = (),
+        **static: Any,
+    ) -> Packed:
+        """`packed`, with a hash of what `function(packed, *arguments, **static)` computes."""
+        if not (own := [x.unpack() for x in (packed, *beside) if x.is_users]):
             return packed  # `software` speaks for them.
-        known_as = signature((packed, more)), jnp.result_type(float)
+        shapes = signature((packed, arguments))
+        known_as = function, shapes, jnp.result_type(float), *static.items()
         if known_as not in self._codes:
-            code, calls_back = _steady_code(exercise, packed, more, own)
+            code_of = partial(_code, partial(function, **static), arguments)
+            code, calls_back = _steady_code(code_of, packed, own)
             salted = dataclasses.replace(packed, code=f"{code}+{self.salt}")
-            self._codes[known_as] = (
-                salted if calls_back else _first_with(code, exercise, packed, more)
-            )
+            self._codes[known_as] = salted if calls_back else _first_with(code, code_of, packed)
         return dataclasses.replace(self._codes[known_as], numbers=packed.numbers)
 
 
-def _first_with(code: str, exercise: Callable[..., Any], packed: Packed, more: tuple) -> Packed:
+def _first_with(code: str, code_of: CodeOf, packed: Packed) -> Packed:
     """A class or a lambda that is defined again is new to JAX, and would be compiled again.
 
     So the first to have had its code stands in for it, if that still does the same.
@@ -126,7 +119,7 @@ def _first_with(code: str, exercise: Callable[..., Any], packed: Packed, more: t
     first = dataclasses.replace(_firsts.get(known_as, packed), numbers=packed.numbers, code="")
     if signature(first) != signature(packed):
         try:
-            first = first if _code(exercise, first, more)[0] == code else packed
+            first = first if code_of(first)[0] == code else packed
         except Exception:  # It may need a global that is gone.
             first = packed
     _firsts[known_as] = dataclasses.replace(first, numbers=[])
@@ -135,16 +128,14 @@ def _first_with(code: str, exercise: Callable[..., Any], packed: Packed, more: t
     return dataclasses.replace(first, code=code)
 
 
-def _steady_code(
-    exercise: Callable[..., Any], packed: Packed, more: tuple, components: list[Any]
-) -> tuple[str, bool]:
+def _steady_code(code_of: CodeOf, packed: Packed, components: list[Any]) -> tuple[str, bool]:
     """Refuse code that draws from a generator of its own: a trace would freeze one draw."""
     codes: list[tuple[str, bool]] = []
     surroundings, drawn = Surroundings(components), list[Any]()
     surroundings.refresh_arrays()
     for _ in range(3):  # More than once, since another thread may draw meanwhile.
         with surroundings.draws(closely=bool(drawn)) as drawn:
-            codes.append(_code(exercise, packed, more))
+            codes.append(code_of(packed))
         if codes[-1] != codes[0]:
             break
         if not drawn and (len(codes) > 1 or codes[0] in _steady):
@@ -158,19 +149,18 @@ def _steady_code(
     )
 
 
-def _code(exercise: Callable[..., Any], packed: Packed, more: tuple) -> tuple[str, bool]:
+def _code(function: Callable[..., Any], more: tuple, packed: Packed) -> tuple[str, bool]:
     """The hash of a fresh trace, and whether that calls back to Python."""
 
     context = traced_as(uuid.uuid4().hex)
 
     def afresh(*arguments: Any) -> Any:  # JAX would answer for a known function from its cache.
         with context():
-            return exercise(*arguments)
+            return function(*arguments)
 
-    key = jax.eval_shape(keys.trial_key)
     try:
         # Without its unused arguments, code that reads one setting would pass for that of another.
-        traced = jax.jit(afresh, keep_unused=True).trace(packed, np.int32(1), key, *more)
+        traced = jax.jit(afresh, keep_unused=True).trace(packed, *more)
     except OnLinRelError:
         raise
     except Exception as error:
@@ -196,71 +186,3 @@ def _arrays_in(program: ClosedJaxpr) -> Iterator[np.ndarray]:
     for constant in constants:
         if not isinstance(constant, Var) and np.ndim(x := getattr(constant, "val", constant)):
             yield np.asarray(jax.random.key_data(x) if is_key(x) else x).ravel().view(np.uint8)
-
-
-def _exercise_environment(packed: Packed, round: Array, key: PRNGKeyArray) -> Any:
-    environment = packed.unpack()
-    instance = protocol.instance(environment, key, key)
-    drawn = protocol.draw(environment, instance, round, key)
-    known = [environment.theta_norm(instance), environment.true_theta(instance, round)]
-    known += [environment.reward_of(drawn, round - 1, key), environment.fixed_features(instance)]
-    return (
-        instance,
-        drawn,
-        known,
-        environment.faults(drawn),
-        _reaction(environment, instance, drawn, round),
-    )
-
-
-def _reaction(environment: Environment, instance: Any, drawn: Round, arm: Array) -> Any:
-    if not environment.reacts():
-        return None
-    chances = jnp.cos(drawn.means)
-    choice = Choice(arm - 1, chances[0], probabilities=chances)
-    return protocol.react(environment, instance, drawn, choice)
-
-
-def _exercise_policy(
-    packed: Packed,
-    round: Array,
-    key: PRNGKeyArray,
-    problem: Problem,
-    drawn: Round,
-    watchers: Watchers | None,
-) -> Any:
-    """Every value comes from an argument of its own, so that none can stand in for another."""
-    policy, offer = packed.unpack(), Offer(drawn.features, jnp.asarray(drawn.available), round)
-    offer = protocol.shown_to(policy, offer, jnp.exp(drawn.means))
-    state = protocol.init(policy, problem, key)
-    choice = protocol.select(policy, state, offer, key)
-    arm = jnp.asarray(choice.arm, jnp.int32)
-    variance = None if offer.variances is None else offer.variances[0]
-    feedback = Feedback(drawn.features[0], arm, drawn.rewards[0], round, choice.note, variance)
-    updated = protocol.update(policy, state, feedback)
-    seen = [state, choice, updated, protocol.faults(policy, updated)]
-    seen += [
-        protocol.symptoms(policy, state, updated, offer),
-        protocol.stops(policy, updated, offer),
-    ]
-    if watchers:
-        turn, metrics = (
-            Turn(drawn, offer, choice, drawn.rewards[-1] / 3, watchers.instance, None),
-            watchers.metrics,
-        )
-        step = measuring.step_of(
-            turn, policy, state, updated, random.fold_in(key, 1), watchers.knows_means
-        )
-        first = measuring.init(metrics, problem)
-        second, _ = measuring.update(metrics, first, step)
-        seen += [first, second, measuring.read(metrics, second)]
-    own = thaw(updated)
-    for of_agents in (  # A simulation may never ask for these, so they need not work.
-        lambda: policy.bounds(own, offer),
-        lambda: policy.note_for(own, offer, arm),
-        lambda: policy.recommend(own, offer),
-        lambda: freeze(policy.adopt(own, thaw(state))) if watchers is None else None,
-    ):
-        with contextlib.suppress(Exception):
-            seen.append(of_agents())
-    return seen

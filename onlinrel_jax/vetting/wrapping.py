@@ -1,12 +1,12 @@
 """Checks that a user's policy is still the same policy when it gets one model for each arm."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from onlinrel_jax.backend.compiling import jitted, traced_as
@@ -21,13 +21,14 @@ from onlinrel_jax.core.state import thaw
 from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.engine import keys, protocol
 from onlinrel_jax.engine.jaxprs import Marks, marks_on, spread
-from onlinrel_jax.engine.packing import Packed
+from onlinrel_jax.engine.packing import Packed, pack
+from onlinrel_jax.vetting.fingerprint import Fingerprinter
 
 _TRIAL_ROUNDS = 3
 _NOT_ALONE = "an arm's score depends on its number or on the other arms"
 
 
-def copied(per_arm: PerArm, problem: Problem, hash_of: Callable[[Policy], Packed]) -> PerArm:
+def copied(per_arm: PerArm, problem: Problem, fingerprinter: Fingerprinter, dtype: str) -> PerArm:
     """What to play for a policy that was put in `PerArm` unasked, and did not say what it wants.
 
     What its program or a short trial shows is refused at once. The rest is watched for in play.
@@ -43,11 +44,12 @@ def copied(per_arm: PerArm, problem: Problem, hash_of: Callable[[Policy], Packed
         or not isinstance(policy, Policy)
     ):
         return per_arm
-    hashed = hash_of(policy)
     if Need.VARIANCES in policy.problem_needs():
         raise SettingError(_refusal(policy, "it reads the arms' variances"))
     if type(policy).select is not IndexPolicy.select and policy.rule() is None:
         raise SettingError(_refusal(policy, "it is no IndexPolicy"))
+    problem = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), problem)  # It may hold only shapes.
+    hashed = fingerprinter.hashed(pack(policy, dtype), _trial, problem)
     context = traced_as(hashed.code)
     with context():
         sources = _sources_of_scores(hashed, problem)

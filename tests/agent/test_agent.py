@@ -71,15 +71,16 @@ def test_each_select_draws_afresh():
     assert_within_errors(np.eye(4)[arms], 0.25)
 
 
-def test_features_that_all_arms_share_get_a_warning_that_names_per_arm():
-    def play(policy):
+def test_features_that_all_arms_share_are_refused_with_a_word_on_per_arm():
+    def play(policy, first=((1, 0),) * 3):
         agent = ol.Agent(policy, dim=2, arms=3, horizon=100)
+        agent.update(float(agent.select(first) == 0))
         for round in range(8):
             agent.update(float(agent.select([[1, round]] * 3) == 0))
 
-    with pytest.warns(ol.PolicyWarning, match="ol.PerArm") as caught:
+    with pytest.raises(ol.SettingError, match=r"in all 5 rounds.*ol\.PerArm"):
         play(ol.LinUCB())
-    assert [x.filename for x in caught] == [__file__]
+    play(ol.LinUCB(), first=[(1, 0), (0, 1), (1, 1)])
     play(ol.PerArm(ol.LinUCB()))
     play(ol.Uniform())
 

@@ -73,9 +73,9 @@ class LeastSquares(NamedTuple):
             leverage=leverage,
         )
 
-    def with_ridge(self, new: ArrayLike, old: Float[Array, ""] | None) -> "LeastSquares":
+    def with_ridge(self, new: ArrayLike, old: Float[Array, ""]) -> "LeastSquares":
         """The fit to the same data under another ridge, V' = V + (new − old)·I."""
-        change, axes = 0 if old is None else new - old, jnp.eye(len(self.theta))
+        change, axes = new - old, jnp.eye(len(self.theta))
         whitened = axes + change * self.root.T @ self.root  # rootᵀ V' root
         root = self.root @ LeastSquares.from_gram(whitened, self.theta).root
         return LeastSquares(root, self.theta - change * root @ (self.theta @ root), self.leverage)

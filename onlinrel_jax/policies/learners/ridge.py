@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.component import is_ours
+from onlinrel_jax.core.defaults import Excess
 from onlinrel_jax.core.policy import Bounds, Feedback, Learner, Offer, Problem
 from onlinrel_jax.policies.learners.fixed_arms import FixedArms, absorbed, belief
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
@@ -15,8 +16,9 @@ from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 class RidgeState(NamedTuple):
     fit: LeastSquares
     arms: Float[Array, ""]
-    ridge: Float[Array, ""] | None = None  # That which is mixed into the fit.
+    ridge: Float[Array, ""]  # That which is mixed into the fit.
     fixed: FixedArms | None = None
+    excess: Excess | None = None  # For a policy that states a δ.
 
 
 class Ridge(Learner):
