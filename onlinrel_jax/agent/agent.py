@@ -35,8 +35,9 @@ class Agent(Stepper):
             round to round if they share one model; the policy's formulas still take `arms` for K.
         horizon: the T in the policy's formulas. The agent may play on past it.
         seed: decides the policy's own randomness, such as ties.
-        dtype: "float32" or "float64".
-        theta_norm: ‖θ‖, for a policy that asks an oracle for it.
+        dtype: as in `simulate`.
+        theta_norm, noise_scale: ‖θ‖ and the noise's standard deviation, which `simulate` takes from
+            the environment. A policy with a δ needs them to keep it, where they are large.
 
     Attributes:
         round: the number of the coming round, from 1.

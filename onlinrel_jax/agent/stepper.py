@@ -21,7 +21,7 @@ from onlinrel_jax.engine.demands import OUT_OF_RANGE, is_out_of_range
 from onlinrel_jax.engine.packing import dtype_name, precision, signature
 from onlinrel_jax.policies.order import Order
 
-_SETTINGS = ("dim", "arms", "horizon", "seed", "dtype", "theta_norm")
+_SETTINGS = ("dim", "arms", "horizon", "seed", "dtype", "theta_norm", "noise_scale")
 
 
 class Stepper:
@@ -35,15 +35,15 @@ class Stepper:
         seed: int = 0,
         dtype: Any = FLOAT32,
         theta_norm: float | None = None,
+        noise_scale: float | None = None,
     ) -> None:
         self.dim, self.arms = as_count("dim", dim), as_count("arms", arms)
         self.horizon, self.seed = as_count("horizon", horizon), as_count("seed", seed, least=0)
         self.dtype = dtype_name(dtype, self.horizon)
-        if theta_norm is not None:
-            check_number("theta_norm", theta_norm, at_least=0)
-        self.theta_norm = None if theta_norm is None else float(theta_norm)
-        norm = None if theta_norm is None else np.array(theta_norm, self.dtype)
-        self._problem = Problem(self.dim, self.arms, self.horizon, norm)
+        self.theta_norm = _scale("theta_norm", theta_norm)
+        self.noise_scale = _scale("noise_scale", noise_scale)
+        norm, noise = jax.tree.map(np.dtype(self.dtype).type, (self.theta_norm, self.noise_scale))
+        self._problem = Problem(self.dim, self.arms, self.horizon, norm, noise_scale=noise)
         self._policy, self._steps = policy, self._steps_for(policy)
         self._memory = Memory(self._steps.fresh, self._steps.fresh)
 
@@ -107,9 +107,7 @@ class Stepper:
         if Need.VARIANCES in policy.problem_needs():
             raise SettingError(f"{Need.VARIANCES.message(policy)}, and an Agent is told none")
         own = steps.Steps(policy, self._problem, self.seed, self.dtype)
-        if (
-            own.packed.is_users
-        ):  # Traced now, so that no later change to a global reaches it.
+        if own.packed.is_users:  # Traced now, so that no later change to a global reaches it.
             offer, zero = self._blank_offer(self.arms), np.int32(0)
             choice, _ = own.shapes(steps.select, own.fresh, offer, zero)
             z = offer.features[0]
@@ -135,7 +133,8 @@ class Stepper:
             return offer, choice.note
 
         vars(self).update(kept.get("attributes", {}))  # A subclass may have its own.
-        Stepper.__init__(self, kept["policy"], **{name: kept["facts"][name] for name in _SETTINGS})
+        settings = {name: x for name, x in kept["facts"].items() if name in _SETTINGS}
+        Stepper.__init__(self, kept["policy"], **settings)
         with precision(self.dtype):
             self._memory = Memory.restored(kept["facts"], kept["arrays"], self._steps.fresh, like)
 
@@ -180,6 +179,13 @@ class Stepper:
             if flag:
                 name = type(self.policy).__name__
                 raise SimulationError(f"policy {name!r}, round {self.round}: {message}")
+
+
+def _scale(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    check_number(name, value, at_least=0)
+    return float(value)
 
 
 def _shapes(state: Any) -> list[tuple[int, ...]]:

@@ -5,6 +5,7 @@ import inspect
 import json
 import textwrap
 
+from onlinrel_jax.core.defaults import Default
 from onlinrel_jax.study.catalog import BUILT_IN, role_of, settings_of
 
 
@@ -30,4 +31,6 @@ def _setting(parameter: inspect.Parameter) -> str:
         return f"  {parameter.name} (required)"
     if not isinstance(parameter.default, str | int | float | tuple):
         return f"  {parameter.name} (optional)"
-    return f"  {parameter.name} = {json.dumps(parameter.default)}"
+    follows = isinstance(parameter.default, Default)
+    remark = "  # If it is left out, it may follow the environment." if follows else ""
+    return f"  {parameter.name} = {json.dumps(parameter.default)}{remark}"

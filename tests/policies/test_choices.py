@@ -91,6 +91,7 @@ def test_the_ols_bandit_plays_as_the_literal_one():
     result = simulate(ol.OLSBandit(2, 0.5, 1e-9), contexts, 120, dtype="float64", **options)
     played, drawn = result["arm"].values.ravel(), drawn_rounds(contexts, 0, 0, 120)
     rows, rewards = drawn.features[:, 0], drawn.rewards[np.arange(120), played]
+    played = np.argsort(played[:3])[played]  # Numbered in the order of their turns.
     for t, arm in enumerate(played):
         assert arm == literal.ols_bandit(rows[t], played[:t], rows[:t], rewards[:t], 3, 2, 0.5)
 
@@ -107,7 +108,7 @@ def test_a_search_plays_and_stops_as_the_literal_one(kind, threshold):
     while not stops:
         arm = agent.select(OFFER)
         if kind is ol.RoundRobin:
-            assert arm == len(rows) % 4
+            assert agent.state.order.places[arm] == len(rows) % 4
         elif scores is not None:
             assert arm == scores.argmax()
         rows.append(OFFER[arm])
@@ -161,7 +162,9 @@ SPHERE /= np.linalg.norm(SPHERE, axis=1, keepdims=True)
 
 
 def planned(active, length):
-    return np.array(design(SPHERE.astype(np.float32), active)) * length
+    places = np.array(ol.Agent(ol.ODLinBAI(), 6, 30, 400).state.order.places)
+    turns = np.argsort(places)
+    return np.array(design(SPHERE[turns].astype(np.float32), active[turns]))[places] * length
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import optax
 import pytest
 
 import onlinrel_jax as ol
+from onlinrel_jax.policies.catalog import PARTS
 from tests.helpers import assert_within_errors, every_policy, exhaustive_but, simulate
 
 
@@ -34,6 +35,12 @@ POLICIES = BUILT_IN | {
     "SupLinUCB": ol.SupLinUCB(width_scale=0.05),
     "Logistic": ol.Logistic(gamma_scale=100),
     "user's": GradientGreedy(),
+    "Composed": ol.Composed(ol.OnLinRel(), ol.Epsilon(0.1)),
+    "Staged": ol.Staged(ol.LinUCB(0.1)),
+    "ForcedSampling": ol.ForcedSampling(ol.Ridge()),
+    "RarelySwitching": ol.RarelySwitching(GradientGreedy()),
+    "PerArm": ol.PerArm(ol.LinUCB(0.1)),
+    "WarmStart": ol.WarmStart(ol.LinTS(0.1), features=[(1, 0, 0.5)], rewards=[0.8]),
 }
 each_policy = pytest.mark.parametrize("label", POLICIES)
 HORIZON, ARMS, DIM = 120, 7, 3
@@ -66,7 +73,12 @@ def test_plays_only_available_arms(label, data, result):
     assert data.available[np.arange(HORIZON), result["arm"].sel(policy=label)].all()
 
 
-@pytest.mark.parametrize("label", [x for x in POLICIES if x != "OLSBandit"])  # It takes turns.
+def test_every_wrapper_is_held_to_it():
+    wrappers = {name for name, kind in PARTS.items() if issubclass(kind, ol.Policy)}
+    assert wrappers - set(POLICIES) == {"UntilCertain"}  # It needs fixed arms: see properties/.
+
+
+@each_policy
 @pytest.mark.slow
 def test_ties_break_at_random(label, result):
     first = result["arm"].sel(policy=label, round=1).values
@@ -100,7 +112,7 @@ def test_keeps_no_history(label):
         state = jax.eval_shape(POLICIES[label].init, problem, jax.random.key(0))
         return sum(x.size for x in jax.tree.leaves(state))
 
-    stages = 2 if label.startswith("Sup") else 1  # There are ⌈ln T⌉ of them.
+    stages = 2 if label.startswith(("Sup", "Staged")) else 1  # There are ⌈ln T⌉ of them.
     assert size(10**8) <= stages * size(10**4)
 
 

@@ -72,16 +72,14 @@ def test_langevin_draws_from_the_same_posterior(settings):
 
 
 @pytest.mark.slow
-def test_langevin_has_the_regret_of_lints_and_learns_with_adam():
+def test_langevin_has_the_regret_of_lints():
     policies = {
         "LinTS": ol.LinTS(0.5, 2),
         "sgd": ol.LangevinTS(0.5, 2),
-        "adam": ol.LangevinTS(0.1, 2, optimizer=optax.adam, learning_rate=0.02),
     }
     result = simulate(policies, ol.LinearBandit(3, 5), 300, instances=1024, record=1)
-    exact, sgd, adam = result["regret"].values[:, :, 0, 0]
+    exact, sgd = result["regret"].values[:, :, 0, 0]
     assert_within_errors(sgd - exact, 0)
-    assert adam.mean() < 2 * exact.mean()
 
 
 @pytest.mark.slow

@@ -11,9 +11,13 @@ import onlinrel_jax as ol
 from tests.released import record
 
 KINDS = ["plain", "summary", "log", "study"]
+# Each has its step in CHANGELOG.md.
+CHANGED_ON_PURPOSE = {
+    ("LinearBandit", "arms POSITIONAL_OR_KEYWORD None"): "arms POSITIONAL_OR_KEYWORD 10"
+}
 
 
-@pytest.fixture(params=["acca00c"])
+@pytest.fixture(params=["acca00c", "7b01694"])
 def release(request):
     return Path(__file__).with_name(request.param)
 
@@ -26,6 +30,7 @@ def test_every_name_takes_the_arguments_that_it_took(release):
     now = record.names()
     for name, old in recorded(release, "names").items():
         assert name in now
+        old = [CHANGED_ON_PURPOSE.get((name, each), each) for each in old]
         # What was required may have gained a default.
         loosened = {each.rpartition(" ")[0] + " required": each for each in now[name]}
         old = [loosened.get(each, each) for each in old]

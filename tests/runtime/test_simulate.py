@@ -94,9 +94,11 @@ def test_a_million_small_gaps_add_up():
     assert result["regret"].item() == pytest.approx(100_000, rel=1e-7)
 
 
-def test_float32_warns_past_a_million_rounds():
+def test_past_a_million_rounds_the_default_is_float64():
+    assert simulate(Always(0), Gap(), 10**6 + 1).attrs["dtype"] == "float64"
+    assert ol.Agent(ol.LinUCB(), 2, 2, 10**6 + 1).dtype == "float64"
     with pytest.warns(UserWarning, match="use dtype float64"):
-        simulate(Always(0), Gap(), 10**6 + 1)
+        simulate(Always(0), Gap(), 10**6 + 1, dtype="float32")
 
 
 @pytest.mark.parametrize("record", [1, 7, 200, 1003, 5000, [5, 500], range(1, 1003, 3)])

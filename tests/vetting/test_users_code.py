@@ -212,15 +212,17 @@ def test_a_large_integer_is_exact_in_64_bits():
 
 
 @pytest.mark.slow
-def test_a_large_offset_makes_no_ties_and_is_warned_of():
+def test_a_large_offset_makes_no_ties_and_is_refused_by_default():
     class Offset(ol.Environment):
         def draw(self, instance, round, key):
             means = 1e5 + 0.1 * ol.random.normal(key, (5,))
             return ol.Round(means[:, None], means, means)
 
     exact = scoring(lambda offer, key: offer.features[:, 0])
+    with pytest.raises(ol.SettingError, match="float32 can hardly resolve"):
+        regret(exact, Offset())
     with pytest.warns(UserWarning, match="float32 can hardly resolve"):
-        assert regret(exact, Offset()) == 0
+        assert regret(exact, Offset(), dtype="float32") == 0
     assert regret(exact, Offset(), dtype="float64") == 0
 
 
