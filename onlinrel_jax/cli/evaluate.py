@@ -84,7 +84,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = group("the features")
     add("--features", **columns, help="columns to use (default: all of a table's, none of a log's)")
-    add("--categorical", **columns, help="columns of codes")
+    add("--categorical", **columns, help="columns of codes, to take as they are written")
     add("--missing", choices=("refuse", "mean"), help="what to do where a number is missing")
     for step in ("one_hot", "standardize", "intercept", "normalize"):
         add(
@@ -100,7 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--na-values", nargs="+", metavar="TEXT", help="what means missing, beside ? and nothing")
     add("--multiline", action="store_true", help="quoted cells may run over several lines")
     add("--encoding", help="if it is not UTF-8")
-    add("--sheet", help="of a workbook (default: the first)")
+    add("--sheet", help="of a workbook (default: the one with the columns)")
 
 
 def run(given: argparse.Namespace) -> None:

@@ -1,10 +1,8 @@
-"""Judges single columns: numbers, text or labels. Errors name the column and the row."""
+"""Judges single columns: numbers or text. Errors name the column and the row."""
 
 import re
-import unicodedata
 import warnings
 from collections.abc import Iterable
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,14 +13,13 @@ from onlinrel_jax.core.errors import SettingError
 
 Column = str | int  # A name, or a position.
 
-MOST_FEATURES, MOST_LEVELS = 1000, 500
-NUMBERED = (
-    "numbered"  # In a table's `attrs`: its columns go by the file's numbers, not by position.
-)
-_FEW_LEVELS, _LONGEST_LEVEL, _LONGEST_NUMBER = 20, 100_000, 60
-_MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null")
+MOST_FEATURES = 1000
+FEW_ROWS = 20  # Up to so many, a pattern in a column may be chance.
+NUMBERED = "numbered"  # In a table's `attrs`: columns go by the file's numbers, not by position.
+ID_NAME = r"(?i:(.*[_ .])?id|index|unnamed: 0)|.*[a-z]I[dD]"
+MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null")
+_LONGEST_NUMBER = 60
 _NUMBER_LIKE = r"[-+−($€£\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)€£$\s]*"
-_PLAIN_NUMBER = r"[-+]?([0-9]{1,99}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 _DATE = r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([T ]+\d\d?:\d\d.*)?"
 
 
@@ -83,13 +80,13 @@ def as_numbers(column: pd.Series) -> pd.Series | None:
     else:
         text = as_text(column)
         known = text.dropna().head(10_000).str[:_LONGEST_NUMBER]
-        telling = known[~known.str.lower().isin([*_MISSING_WORDS, "none", ".", "-"])]
+        telling = known[~known.str.lower().isin([*MISSING_WORDS, "none", ".", "-"])]
         if 2 * telling.str.fullmatch(_DATE).sum() > len(telling):
             raise SettingError(times)
         if len(known) and 2 * telling.str.fullmatch(_NUMBER_LIKE).sum() < max(len(telling), 1):
             return None
         numbers = pd.to_numeric(text, errors="coerce").astype(float)
-        if (odd := text.notna() & numbers.isna() & ~text.str.lower().isin(_MISSING_WORDS)).any():
+        if (odd := text.notna() & numbers.isna() & ~text.str.lower().isin(MISSING_WORDS)).any():
             cell = text[odd].iloc[0]
             raise SettingError(
                 f"{place(odd)} holds {shown(cell)} among numbers: {_remedy(odd, cell)}"
@@ -116,72 +113,9 @@ def required_numbers(column: pd.Series) -> pd.Series:
     return numbers
 
 
-def as_levels(
-    column: pd.Series, becomes: str, rows: int | None = None
-) -> tuple[np.ndarray, list[Any]]:
-    """Each row's level, and the levels in order: as numbers if they all are. Missing is −1.
-
-    `rows` is the length of the table, if the column is not the whole of it.
-    """
-    rows = len(column) if rows is None else rows
-    codes, written = pd.factorize(as_text(column))
-    if (longest := max(map(len, written), default=0)) > _LONGEST_LEVEL:
-        raise SettingError(
-            f"column {column.name!r} has a cell of {longest:,} characters, and the limit is "
-            f"{_LONGEST_LEVEL:,}"
-        )
-    # Values that look the same are the same, whatever their accents and spaces are made of.
-    tidied = [" ".join(unicodedata.normalize("NFC", text).split()) for text in written]
-    merged, levels = pd.factorize(pd.Index(tidied, "string"), sort=True)
-    codes = np.append(merged, -1)[codes]
-    if len(levels) > min(MOST_LEVELS, max(_FEW_LEVELS, rows // 2)):
-        raise SettingError(
-            f"column {column.name!r} has {len(levels):,} different values in {rows:,} rows, "
-            f"and each would be {becomes}. The limit is {MOST_LEVELS}, and half the rows"
-        )
-    is_code = levels.str.match(r"0\d").any()  # Such as a postcode.
-    if is_code or not levels.str.fullmatch(_PLAIN_NUMBER).all():
-        return codes, levels.tolist()
-    numbers = pd.Series([_exact(text) for text in levels], dtype=object)
-    if any(isinstance(x, float) for x in numbers[numbers.duplicated(keep=False)]):
-        return codes, levels.tolist()  # Sections or versions, such as 3.1 and 3.10.
-    merged, values = pd.factorize(numbers, sort=True)  # 1, +1 and 1.0 are one level.
-    return np.append(merged, -1)[codes], values.tolist()
-
-
-def _exact(text: str) -> int | float:
-    """A float would merge long codes."""
-    number = Decimal(text)
-    return int(number) if number == int(number) else float(number)
-
-
-def as_labels(column: pd.Series, rows: int | None = None) -> tuple[np.ndarray, list[Any]]:
-    """Each row's arm, and the label of each arm."""
-    codes, labels = as_levels(column, "an arm, so it is no set of classes", rows)
-    if (codes < 0).any():
-        raise SettingError(
-            f"{place(pd.Series(codes < 0, column.index, name=column.name))} is blank"
-        )
-    spellings = pd.Series(labels, dtype="string")
-    plain = spellings.str.normalize("NFKC").str.casefold().str.removesuffix(".")
-    if (twins := plain.duplicated(keep=False) & (spellings.str.len() > 1)).any():
-        raise SettingError(
-            f"column {column.name!r} spells a label in several ways: "
-            f"{shown(spellings[twins].tolist())}"
-        )
-    if doubtful := spellings[plain.isin(_MISSING_WORDS)].tolist():
-        warnings.warn(
-            f"column {column.name!r} has the label {doubtful[0]!r}, which is taken for an arm: "
-            "if it means missing, remove those rows",
-            stacklevel=3,
-        )
-    return codes.astype(np.int32), labels
-
-
 def check_no_identifier(column: pd.Series) -> None:
     """In a table that is sorted by its label, a row's number gives the label away."""
-    named_so = re.fullmatch(r"(?i:(.*[_ .])?id|index|unnamed: 0)|.*[a-z]I[dD]", str(column.name))
-    if named_so and len(column) > _FEW_LEVELS and column.is_unique:
+    if re.fullmatch(ID_NAME, str(column.name)) and len(column) > FEW_ROWS and column.is_unique:
         raise SettingError(f"column {column.name!r} is an ID, and no feature: leave it out")
 
 
@@ -189,10 +123,9 @@ def check_no_outcome(table: pd.DataFrame, outcome: pd.Series, named: bool) -> No
     """Keep an outcome from the features. `named` says whether its name is the user's own."""
     if named and isinstance(outcome.name, str) and outcome.name in table:
         raise SettingError(f"column {outcome.name!r} is an outcome, and cannot be a feature")
-    if len(table) > _FEW_LEVELS and outcome.nunique() > 1:
-        for name, column in table.items():
-            if isinstance(name, str) and column.equals(outcome):
-                warnings.warn(f"feature {name!r} is a copy of {outcome.name!r}", stacklevel=3)
+    for name, column in table.items() if len(table) > FEW_ROWS else ():
+        if isinstance(name, str) and column.equals(outcome) and as_text(column).nunique() > 1:
+            warnings.warn(f"feature {name!r} is a copy of {outcome.name!r}", stacklevel=3)
 
 
 def place(flags: pd.Series) -> str:

@@ -11,6 +11,7 @@ from onlinrel_jax.core.checks import check_choice, check_flag
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data import columns
 from onlinrel_jax.data.columns import MOST_FEATURES, Column
+from onlinrel_jax.data.levels import as_levels, declared
 
 _STEPS = ("one_hot", "standardize", "intercept", "normalize")
 
@@ -74,8 +75,10 @@ class Encoding:
 
     def _judged(self, column: pd.Series, categorical: bool) -> tuple[np.ndarray, list | None]:
         """Numbers and None; or codes and their levels, of which "?" stands for missing."""
-        categorical |= isinstance(column.dtype, pd.CategoricalDtype)
-        numbers = None if categorical else columns.as_numbers(column)
+        column = declared(column) if categorical else column
+        numbers = (
+            None if isinstance(column.dtype, pd.CategoricalDtype) else columns.as_numbers(column)
+        )
         if numbers is not None:
             columns.check_no_identifier(numbers)
             if numbers.isna().all():
@@ -88,7 +91,7 @@ class Encoding:
             return numbers.to_numpy(), None
         if not self.one_hot:
             raise SettingError(f"column {column.name!r} holds text, and one_hot is off")
-        codes, levels = columns.as_levels(column, "a feature, so leave it out")
+        codes, levels = as_levels(column, "a feature, so leave it out")
         return np.where(codes < 0, len(levels), codes), levels + ["?"] * bool((codes < 0).any())
 
     def _scaled(self, numbers: np.ndarray) -> np.ndarray:

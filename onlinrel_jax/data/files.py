@@ -9,15 +9,15 @@ from typing import Any
 from onlinrel_jax.core.checks import shortened
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.columns import Column
-from onlinrel_jax.data.formats import delimited, libraries, vowpal
+from onlinrel_jax.data.formats import delimited, libraries, vowpal, weka, workbook
 from onlinrel_jax.data.formats.source import Content, FileFormat, Source
 
 _READERS = {
     "csv": delimited.read,
     "parquet": libraries.read_parquet,
     "libsvm": libraries.read_libsvm,
-    "arff": libraries.read_arff,
-    "excel": libraries.read_workbook,
+    "arff": weka.read,
+    "excel": workbook.read,
     "vw": vowpal.read_text,
     "dsjson": vowpal.read_json,
 }
@@ -59,7 +59,9 @@ def read_table(
     try:
         format = how.format or _format_of(path, source)
         how.check_unused(format)
-        return _READERS[format](source)
+        if not len((content := _READERS[format](source)).table):
+            raise SettingError("it has no rows of data")
+        return content
     except SettingError:
         raise
     except ImportError as error:

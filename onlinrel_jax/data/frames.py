@@ -15,6 +15,7 @@ from onlinrel_jax.data.columns import (
     find_column,
     required_numbers,
 )
+from onlinrel_jax.data.levels import declared
 
 
 def ndim(value: Any) -> int | None:
@@ -93,8 +94,17 @@ def as_rewards(value: Any, features: pd.DataFrame) -> tuple[np.ndarray, list[Any
     return np.column_stack([required_numbers(x) for _, x in table.items()]), labels
 
 
+def with_codes(table: pd.DataFrame, categorical: Any) -> pd.DataFrame:
+    """Declare the values of these columns now, while positions still count the file's columns."""
+    table = table.copy(deep=False)
+    for name in (find_column(table, "categorical", x) for x in as_list(categorical)):
+        if not is_lists(table[name]):
+            table[name] = declared(table[name])
+    return table
+
+
 def feature_table(
-    table: pd.DataFrame, features: Any, drop: Any, outcomes: list[Any], categorical: list[Any]
+    table: pd.DataFrame, features: Any, drop: Any, outcomes: list[Any]
 ) -> tuple[pd.DataFrame, list[str]]:
     """The columns of a file that are features, and remarks on those left out unasked."""
 
@@ -115,5 +125,4 @@ def feature_table(
     left_out = set(unused)
     chosen = table[[name for name in names if name not in left_out]]
     check_width(len(chosen.columns))
-    codes = [name for name in found("categorical", categorical) if name in chosen]
-    return chosen.astype(dict.fromkeys(codes, "category")), remarks
+    return chosen, remarks

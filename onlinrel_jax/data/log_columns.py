@@ -8,7 +8,7 @@ import pandas as pd
 from onlinrel_jax.core.checks import as_mask
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.columns import as_list, find_column, required_numbers
-from onlinrel_jax.data.frames import feature_table
+from onlinrel_jax.data.frames import feature_table, with_codes
 from onlinrel_jax.data.logs import checked_plays
 
 
@@ -26,11 +26,12 @@ def log_arguments(
         if options.get(role) is None:
             raise SettingError(f"{role} is missing: give a column's name or position")
     roles = [role for role in ("arm", "reward", "propensity") if options.get(role) is not None]
+    table = with_codes(table, categorical)
     outcomes = [find_column(table, role, options[role]) for role in roles]
     if len(set(outcomes)) < len(outcomes):
         raise SettingError(f"{', '.join(roles)} must be different columns")
     options |= {role: table[name] for role, name in zip(roles, outcomes, strict=True)}
-    options["features"], _ = feature_table(table, features, (), outcomes, as_list(categorical))
+    options["features"], _ = feature_table(table, features, (), outcomes)
 
     def plays(available: Any) -> Any:
         return checked_plays(options["arm"], options.get("arms"), available)

@@ -8,8 +8,9 @@ import pandas as pd
 from onlinrel_jax.core.checks import as_count, as_mask, is_number, shown
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data import frames
-from onlinrel_jax.data.columns import MOST_LEVELS, as_labels, as_list, place, required_numbers
+from onlinrel_jax.data.columns import as_list, place, required_numbers
 from onlinrel_jax.data.label_sets import ANY_SEPARATOR, as_label_sets
+from onlinrel_jax.data.levels import MOST_LEVELS, as_labels
 
 _STANDARD_ERRORS = 6
 

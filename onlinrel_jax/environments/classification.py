@@ -18,10 +18,11 @@ from onlinrel_jax.core.environment import Round
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.data import frames
-from onlinrel_jax.data.columns import Column, as_labels, as_list, find_column
+from onlinrel_jax.data.columns import Column, as_list, find_column
 from onlinrel_jax.data.files import read_table
 from onlinrel_jax.data.formats.source import FileFormat
 from onlinrel_jax.data.label_sets import as_label_sets, separator_in
+from onlinrel_jax.data.levels import as_labels, is_declared
 from onlinrel_jax.environments import tables
 from onlinrel_jax.environments.tables import TableBandit
 
@@ -39,7 +40,8 @@ class ClassificationBandit(TableBandit):
         rewards: in place of `y`, what each arm pays in each row: a DataFrame or an array
             [rows, arms].
         label_separator: what stands between the labels in a cell of text, or "" for nothing. By
-            default a comma, if the cells are plainly lists, as "4" and "4,6" are.
+            default a comma, if the cells are plainly lists, as "4" and "4,6" are. Cells that
+            could be either are refused.
         resample: draw rows with replacement, which allows a horizon beyond the table. A policy
             can then profit from rows that it has seen.
         delay, batch: hold feedback back, as in every `Environment`.
@@ -132,9 +134,10 @@ class ClassificationBandit(TableBandit):
                     if label is None
                     else "label and rewards cannot both be given"
                 )
+            table = frames.with_codes(table, categorical)
             paid = [find_column(table, "rewards", column) for column in paid]
             outcomes = paid or [find_column(table, "label", label)]
-            X, left_out = frames.feature_table(table, features, drop, outcomes, categorical)
+            X, left_out = frames.feature_table(table, features, drop, outcomes)
             if paid:
                 bandit = cls(X, rewards=table[paid], **options)
             else:
@@ -176,7 +179,7 @@ def _classes(y: Any, table: pd.DataFrame, separator: str | None) -> tuple[np.nda
     y = frames.as_outcome("y", y, table)
     holds_lists = frames.is_lists(y)
     if separator is None and not holds_lists:
-        separator = "" if pd.api.types.is_numeric_dtype(y) else separator_in(y)
+        separator = "" if pd.api.types.is_numeric_dtype(y) or is_declared(y) else separator_in(y)
     if holds_lists or separator:
         labels, classes = as_label_sets(y, re.escape(separator or ""))
         if len(classes) > 1 and labels.all():

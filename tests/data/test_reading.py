@@ -5,6 +5,8 @@ import datetime
 import gzip
 import io
 import lzma
+import re
+import string
 import zipfile
 
 import numpy as np
@@ -56,8 +58,18 @@ def zipped(text):
 def workbook(frame=FRAME, **options):
     with pd.ExcelWriter(content := io.BytesIO()) as book:
         frame.to_excel(book, sheet_name="Rows", index=False, **options)
-        FRAME[::-1].to_excel(book, sheet_name="Others", index=False)
+        frame[::-1].to_excel(book, sheet_name="Others", index=False)
     return content.getvalue()
+
+
+def sheets(**cells):
+    with pd.ExcelWriter(content := io.BytesIO()) as book:
+        for name, rows in cells.items():
+            pd.DataFrame(rows).to_excel(book, sheet_name=name, index=False, header=False)
+    return content.getvalue()
+
+
+CELLS = [[*FRAME], *FRAME.values.tolist()]
 
 
 VARIANTS = {
@@ -79,6 +91,16 @@ VARIANTS = {
     ),
     "Excel": (workbook(), {"name": "table.xlsx"}),
     "Excel with margins": (workbook(startrow=2, startcol=1), {"name": "t.xlsx", "sheet": "Rows"}),
+    "Excel after an empty sheet": (sheets(Sheet1=[], Rows=CELLS), {"name": "t.xlsx"}),
+    "Excel after a note": (sheets(About=[["By", "me"], ["On", 5]], Rows=CELLS), {"name": "t.xlsx"}),
+    "Excel after a note, by position": (
+        sheets(About=[["Things"], ["that I own"]], Rows=CELLS[1:]),
+        {"name": "t.xlsx", "label": -1},
+    ),
+    "Excel with a decimal comma as text": (
+        sheets(Rows=[CELLS[0], ["1,5", "red", "no"], *CELLS[2:]]),
+        {"name": "t.xlsx", "decimal": ","},
+    ),
     "clean": (CLEAN, {}),
     "mark and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
     "semicolons": (CLEAN.replace(",", ";"), {}),
@@ -191,8 +213,24 @@ def test_values_that_look_the_same_are_one_value(read):
 
 @pytest.mark.parametrize("twin", ["YES", "yes.", "ｙｅｓ"])
 def test_a_label_in_two_spellings_is_refused(read, twin):
-    with pytest.raises(ol.SettingError, match="spells a label in several ways"):
+    with pytest.raises(ol.SettingError, match="'kind' spells a value in several ways"):
         read(CLEAN + f"1,red,{twin}\n")
+
+
+@pytest.mark.parametrize("twins", [["OSLO", "Oslo"], ["Oslo", "Oslo."], ["Y", "y"]])
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet"])
+def test_a_category_in_two_spellings_is_refused_unless_they_are_codes(read, twins, name):
+    frame = pd.DataFrame({"town": pd.Categorical(twins), "kind": [0, 1]})
+    saved = {"t.csv": frame.to_csv(), "t.xlsx": workbook(frame), "t.parquet": frame.to_parquet()}
+    with pytest.raises(ol.SettingError, match=re.escape(f"several ways: {twins}")):
+        read(saved[name], name=name)
+    table = read(saved[name], name=name, categorical=["town"], **RAW)
+    assert table.record["features"] == [f"town={x}" for x in twins]
+
+
+def test_the_letters_of_an_alphabet_keep_their_case(read):
+    rows = "".join(f"1,{letter}\n" for letter in 2 * string.ascii_letters)
+    assert len(read("x,kind\n" + rows).classes) == 52
 
 
 def test_a_parquet_index_is_not_left_out_in_silence(read, capsys):
@@ -207,8 +245,9 @@ def test_a_cell_may_hold_several_lines(read):
 
 def test_labels_that_may_not_be_what_they_seem(read):
     assert read("x,kind\n1,3.1\n2,3.10\n").classes == ["3.1", "3.10"]
-    with pytest.warns(UserWarning, match="'NA', which is taken for an arm"):
+    with pytest.raises(ol.SettingError, match=r"row 6, column 'kind', holds 'NA'.*categorical"):
         read(CLEAN + "1,red,NA\n")
+    assert read(CLEAN + "1,red,NA\n", categorical=["kind"]).classes == ["NA", "no", "yes"]
 
 
 @pytest.mark.parametrize("qid", ["", " qid:3"])
@@ -228,7 +267,7 @@ def test_libsvm_keeps_the_numbers_of_its_features(read, qid, capsys):
             pd.DataFrame({"x": [1, 2, 3], "kind": [[4], [4, 5], [5, 6]]}).to_parquet(),
             {"format": "parquet"},
         ),
-        ("4 1:1\n4,5 1:2\n5,6 1:3\n", {"label": None}),
+        ("4 1:1\r4,5 1:2\r5,6 1:3\r", {"label": None}),
         ("4 | x:1\n4,5 | x:2\n5,6 'tag| x:3\n", {"label": None, "format": "vw"}),
     ],
     ids=["commas", "bars", "printed", "parquet", "libsvm", "vw"],
@@ -242,10 +281,7 @@ def test_several_labels_in_a_row(read, content, options):
 def test_words_with_commas_are_lists_only_if_that_is_plain(read):
     assert read('x,kind\n1,cat\n2,dog\n3,"cat, dog"').classes == ["cat", "dog"]
     assert read('x,kind\n1,"Salem, OR"\n2,"Bend, OR"').classes == ["Bend, OR", "Salem, OR"]
-    with pytest.warns(UserWarning, match="'cat,dog' is taken for one label"):
-        read('x,kind\n1,cat\n3,"cat,dog"')
-    with pytest.warns(UserWarning, match="'4,5' is taken for one label"):
-        assert len(read("x;kind\n1;4\n2;4,5\n3;3,5").classes) == 3
+    assert read('x,kind\n1,"[4, 5]"\n2,[4]').classes == [4, 5]
     assert read("x;kind\n1;4\n2;4,5", decimal=",").classes == ["4", "4,5"]
 
 
@@ -305,3 +341,79 @@ def test_a_refusal_is_short_and_names_the_cause(read, name, content, message):
 
 def test_times_of_day_are_not_taken_for_libsvm(read):
     assert read("12:30,5,0\n13:45,6,1\n", -1, drop=[0], **RAW).rows.tolist() == [[5], [6]]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    ["4 4,5 3,5", "1,3 2,7", "900 1,200", "cat cat,dog", "cat,dog dog,hen", "cat dog cat|dog"],
+)
+def test_a_cell_that_may_be_one_label_or_several_is_refused(read, cells):
+    text = "x\tkind\n" + "".join(f"1\t{cell}\n" for cell in cells.split())
+    with pytest.raises(ol.SettingError, match="one label or several: pass label_separator"):
+        read(text)
+    assert read(text, label_separator="").classes == sorted(cells.split())
+
+
+@pytest.mark.parametrize(
+    "text", ["colour,kind\n" + 15 * "red,no\nblue,yes\n", "0,1,2\n" + 15 * "5,6,0\n7,8,1\n"]
+)
+def test_a_header_is_not_taken_for_a_row(read, text):
+    with pytest.raises(ol.SettingError, match="row 1 looks like a header"):
+        read(text, -1)
+    assert [len(read(text, -1, header=x).rows) for x in (True, False)] == [30, 31]
+
+
+@pytest.mark.parametrize(
+    ("cells", "label", "message"),
+    [
+        ({"A": [], "B": CELLS}, "sort", r"none of its sheets has the column 'sort'.*'A', 'B'"),
+        ({"Key": [["size", "in m"], ["kind", "class"]], "B": CELLS}, "kind", "'Key', 'B'.*sheet"),
+        ({"About": [["By", "me"], ["On", 5]], "B": CELLS[1:]}, -1, "'About', 'B'.*pass sheet"),
+        ({"A": [["size,kind"], ["1,no"]]}, "kind", "sheet 'A'.*a cell of its own"),
+    ],
+)
+def test_a_workbook_whose_table_is_not_plain_names_its_sheets(read, cells, label, message):
+    with pytest.raises(ol.SettingError, match=message):
+        read(sheets(**cells), label, "t.xlsx")
+
+
+DECLARED = r"""
+@relation all of my things
+@attribute 'start date' numeric
+@attribute "Birth Date" {1,2}
+@attribute 'an integer' integer [0,8]
+@ATTRIBUTE\t'o\'clock'\tREAL[0.0, 9.0] % in hours
+@attribute 'home town'{'New York' , 'new york'} % as {typed}
+@attribute code string
+@attribute seen date 'yyyy-MM-dd'
+@attribute kind {hid,hId,NA,'1,2'}
+@data
+1.5,1,3,4,'New York',7,2024-01-01,hid
+2.5,2,0.5,5,'new york',7,2024-01-02,hId
+0,2,0,0,'new york',7,2024-01-02,NA
+0,2,0,0,'new york',7,2024-01-02,'1,2'
+""".replace(r"\t", "\t")
+
+
+def test_arff_is_read_as_it_is_declared(read):
+    table = read(DECLARED, name="t.arff", drop=["seen"], **RAW)
+    assert dict(zip(table.record["features"], table.rows[:2].T.tolist(), strict=True)) == {
+        "start date": [1.5, 2.5],
+        "Birth Date=1": [1, 0],
+        "Birth Date=2": [0, 1],
+        "an integer": [3, 0.5],
+        "o'clock": [4, 5],
+        "home town=New York": [1, 0],
+        "home town=new york": [0, 1],
+        "code=7": [1, 1],
+    }
+    assert [table.classes[arm] for arm in table.labels] == ["hid", "hId", "NA", "1,2"]
+    with pytest.raises(ol.SettingError, match="line 8 must declare a name, in quotes"):
+        read(DECLARED.replace("code", "post code"), name="t.arff")
+
+
+def test_many_rows_with_several_labels(read):
+    typed = ol.ClassificationBandit(np.arange(30)[:, None], [[0], [1, 2], [2]] * 10)
+    table = read(10 * "0 | x:1\n1,2 | x:2\n2 | x:3\n", None, "t.vw")
+    for labels in (typed.labels, table.labels):
+        np.testing.assert_array_equal(labels, [[1, 0, 0], [0, 1, 1], [0, 0, 1]] * 10)

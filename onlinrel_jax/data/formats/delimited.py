@@ -12,7 +12,7 @@ import pandas as pd
 
 from onlinrel_jax.core.checks import shown, suggestion
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.data.columns import Column, as_list, named_like, place
+from onlinrel_jax.data.columns import FEW_ROWS, Column, as_list, named_like, place
 from onlinrel_jax.data.formats.source import Content, Source
 
 # In this order, because a file with tabs or semicolons may also have decimal commas.
@@ -50,7 +50,22 @@ def read(source: Source) -> Content:
     if (blank := table.isna().all(axis=1)).any():
         table = table[~blank]
         remarks.append(f"skipped {blank.sum():,} blank row(s)")
+    if how.header is None and not has_header and _is_header(cells, table):
+        raise SettingError(
+            f"row {layout.skipped + 1} looks like a header: pass header, or name the columns; "
+            "header=False says that it is data"
+        )
     return Content(table, remarks)
+
+
+def _is_header(cells: list[str], table: pd.DataFrame) -> bool:
+    """Names above numbers are refused anyway. Above words they would pass, and so would 0, 1, 2."""
+    if len(table) <= FEW_ROWS:
+        return False
+    recurs = (table.iloc[1:] == table.iloc[0]).any()
+    if cells in ([str(x + first) for x in range(len(cells))] for first in (0, 1)):
+        return len(cells) > 2 and not recurs.all()
+    return not (recurs.any() or any(dtype.kind in "iuf" for dtype in table.dtypes))
 
 
 def _first_row(head: list[str], key: Column | None, source: Source) -> tuple[int, str, list[str]]:

@@ -16,7 +16,7 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.columns import Column
 
 FORMATS = ("csv", "parquet", "libsvm", "arff", "excel", "vw", "dsjson")
-_HEAD_LINES = 50
+HEAD_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class FileFormat:
     def check_unused(self, format: str) -> None:
         """Refuse an option that this format would pass over."""
         of_text = ("delimiter", "decimal", "skip_rows", "na_values")
-        used = {"csv": of_text, "excel": ("skip_rows", "na_values", "sheet")}.get(format, ())
+        used = {"csv": of_text, "excel": (*of_text[1:], "sheet")}.get(format, ())
         for name in (*of_text, "sheet"):
             value = getattr(self, name)
             if name not in used and value and value != getattr(FileFormat, name):
@@ -74,7 +74,7 @@ class Source(NamedTuple):
     def head(self) -> list[str]:
         first = self.how.skip_rows
         with self.opened() as file:
-            return list(itertools.islice(file, first, first + _HEAD_LINES))
+            return list(itertools.islice(file, first, first + HEAD_LINES))
 
 
 class Content(NamedTuple):
