@@ -29,14 +29,17 @@ def test_it_is_read_whole(name, label, shape, classes):
 
 
 @pytest.mark.parametrize(
-    ("name", "label", "expected"),
-    [("agaricus-lepiota.data", 0, [50, 475]), ("magic04.data", -1, [1070, 1170])],
+    ("name", "label", "expected", "errors"),
+    [
+        ("agaricus-lepiota.data", 0, [48.98, 377.1], [0.12, 7.1]),
+        ("magic04.data", -1, [1074.4, 1178.7], [3.0, 3.2]),
+    ],
 )
-def test_mistakes_match_three_runs_of_an_independent_program(name, label, expected):
+def test_mistakes_match_those_of_a_plain_numpy_program(name, label, expected, errors):
+    """Its means and standard errors are of 200 runs on Mushroom and 100 on MAGIC, in float64."""
     table = ol.ClassificationBandit.from_file(DATA / name, label)
-    result = simulate([ol.LinUCB(), ol.OnLinRel()], table, 5000, seeds=8)
-    mistakes = result["regret"].values[:, 0, :, -1].T
-    assert_within_errors(mistakes, expected, 3, mistakes.std(0, ddof=1) / 3**0.5)
+    result = simulate([ol.LinUCB(), ol.OnLinRel()], table, 5000, seeds=64)
+    assert_within_errors(result["regret"].values[:, 0, :, -1].T, expected, 3, errors)
 
 
 def test_uniform_on_the_open_bandit_log():
