@@ -9,8 +9,9 @@ from typing import Any
 from onlinrel_jax.core.checks import shortened
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.columns import Column
-from onlinrel_jax.data.formats import delimited, libraries, vowpal, weka, workbook
+from onlinrel_jax.data.formats import delimited, libraries, weka, workbook
 from onlinrel_jax.data.formats.source import Content, FileFormat, Source
+from onlinrel_jax.data.formats.vowpal import events, text
 
 _READERS = {
     "csv": delimited.read,
@@ -18,8 +19,8 @@ _READERS = {
     "libsvm": libraries.read_libsvm,
     "arff": weka.read,
     "excel": workbook.read,
-    "vw": vowpal.read_text,
-    "dsjson": vowpal.read_json,
+    "vw": text.read,
+    "dsjson": events.read,
 }
 _PACKED = (".gz", ".bz2", ".xz", ".zip", ".zst", ".tar")
 _BY_SUFFIX = {".parquet": "parquet", ".pq": "parquet", ".arff": "arff", ".vw": "vw"}
@@ -41,6 +42,7 @@ _LIBSVM_LINE = r"[-+.,\d]*((^|\s+)(qid|\d+):[^\s:,;]+)*"
 _VW_LINE = (
     r"((shared|[-+\d][-+.,:\deE]*)[ \t]+(\S+[ \t]+){0,500}?('\S*)?|([-+.\d]+:){2}[.\d]+)?\|.*"
 )
+_VW_EVENT = r'\{.*"(_label(_\w+|Index)?|_multi)"\s*:'
 _OTHER_TEXT = {
     r"(?i)@relation\b": "ARFF: pass format='arff'",
     r"\{\s*(\"|$)|\[\s*([{\[]|$)": f"JSON, and no log of Vowpal Wabbit's: {_CONVERT}",
@@ -91,18 +93,19 @@ def _format_of(path: Path, source: Source) -> str:
         if suffix in _NOT_READ:
             raise SettingError(f"it is in {_NOT_READ[suffix]}") from None
         raise
-    return _format_of_text(lines, source.how)
+    return _format_of_text(lines, source)
 
 
-def _format_of_text(lines: list[str], how: FileFormat) -> str:
+def _format_of_text(lines: list[str], source: Source) -> str:
     uncommented = [x for line in lines if (x := line.partition("#")[0].strip())]
     if ":" in "".join(uncommented) and all(re.fullmatch(_LIBSVM_LINE, x) for x in uncommented):
         return "libsvm"
-    if how.delimiter or not lines:
+    if source.how.delimiter or not lines:
         return "csv"
-    if lines[0].startswith("{") and '"_label_cost"' in lines[0]:
+    if lines[0][0] in "{[" and any(re.match(_VW_EVENT, line) for line in lines):
         return "dsjson"
-    if all(re.fullmatch(_VW_LINE, line[:1000]) for line in lines):
+    vw_line = r".*\|.*" if source.key is None else _VW_LINE  # A table would have a column named.
+    if all(re.fullmatch(vw_line, line[:1000]) for line in lines):
         raise SettingError(
             "it looks like Vowpal Wabbit's text: pass format='vw', or delimiter='|' for a table"
         )

@@ -1,7 +1,5 @@
 """The ways in which a log can be laid out."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,63 +89,6 @@ def test_a_replay_in_the_order_of_the_file():
     log = ol.LoggedBandit(np.zeros(50), np.arange(50), uniform=True, shuffle=False)
     result = simulate(ol.Uniform(), log, 50, record=50)
     np.testing.assert_array_equal(result["reward"].values.ravel(), np.arange(50).cumsum())
-
-
-def test_vowpal_wabbits_lines(read):
-    text = "2:1:0.5 | blue tall\n1 3:-2:0.25 'id|body:2 size:3 | blue\n1:0:0.5 id| arm\n"
-    log = read(text, "log.vw", intercept=False, **RAW)
-    assert log.record["features"] == ["blue", "tall", "body^size", "^arm"]
-    assert log.rows.tolist() == [[1, 1, 0, 0], [1, 0, 6, 0], [0, 0, 0, 1]]
-    assert (log.played.tolist(), log.rewards.tolist()) == ([1, 2, 0], [-1, 2, 0])
-    assert log.offered.tolist() == [[True] * 3, [True, False, True], [True] * 3]
-
-
-def event(arm, cost, chance, age, prices):
-    context = {"User": {"age": age, "_id": 7}, "_multi": [{"Item": {"price": x}} for x in prices]}
-    labels = {"_label_cost": cost, "_label_probability": chance, "_labelIndex": arm}
-    return json.dumps(labels | {"c": context}) + "\n"
-
-
-SEVERAL_LINES = """shared |User age:2
-|Item price:3
-0:-1:0.4 |Item price:5
-
-shared |User age:4
-0:0:0.3 |Item price:1
-|Item price:2
-|Item price:3
-"""
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("log.vw", SEVERAL_LINES),
-        ("log.json", event(1, -1, 0.4, 2, [3, 5]) + event(0, 0, 0.3, 4, [1, 2, 3])),
-    ],
-    ids=["text", "JSON"],
-)
-def test_vowpal_wabbits_arms_with_features(read, name, text):
-    log = read(text, name, **RAW)
-    assert (log.played.tolist(), log.rewards.tolist()) == ([1, 0], [1, 0])
-    assert log.propensities.tolist() == pytest.approx([0.4, 0.3])
-    assert log.offered.tolist() == [[True, True, False], [True] * 3]
-    assert log.features_of(np.array([0])).tolist() == [[[6, 3], [10, 5], [0, 0]]]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("1:0:0.5 | a:b", "line 1: 'b' is not a number"),
-        ("1:0:0.5 | a\n1:0.5 2:1 | a", "line 2: its label is"),
-        ("1:0:0.5 | a\n| a\n2:0:0.5 | b", "exactly one of them"),
-        ("1 | a\n2 | b", "holds labels, and no log"),
-        ("1:0:0.5 | a\nb", "line 2 has no |"),
-    ],
-)
-def test_what_is_not_read_of_vowpal_wabbit_is_refused(read, text, message):
-    with pytest.raises(ol.SettingError, match=message):
-        read(text, "log.vw")
 
 
 def test_an_arm_that_was_played_must_have_been_on_offer():

@@ -1,0 +1,1 @@
+"""Vowpal Wabbit's text and JSON, with classes or logged decisions. A reward is minus the cost."""
