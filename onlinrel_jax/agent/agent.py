@@ -20,6 +20,7 @@ from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.history import History
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, Policy
+from onlinrel_jax.data.matching import offered_arms, past_rounds
 from onlinrel_jax.engine.symptoms import earlier_round
 
 
@@ -102,7 +103,7 @@ class Agent(Stepper):
         `features` are the played arms' [rounds, dim], or all arms' [rounds, arms, dim]. `arms`
         says which were played. It is needed beside all arms' features, and under `PerArm`.
         """
-        past, memory = History.checked(features, rewards, arms), self._memory
+        past, memory = History.checked(**past_rounds(features, rewards, arms)), self._memory
         first = np.int32(self.round)
         state, faults = self._steps(steps.teach, memory.state, past, self._problem, first)
         self._raise_faults(faults)
@@ -139,6 +140,7 @@ class Agent(Stepper):
         `features` are [offers, arms, dim], or [offers, 1, dim] if all arms show the same.
         `available` is a mask [offers, arms]. Another `seed` gives other samples.
         """
+        features, available = offered_arms(features, available)
         size = 1 if np.shape(features)[1:2] == (1,) else self.arms
         features = as_array("features", features, offers=None, arms=size, dim=self.dim)
         count, samples = len(features), as_count("samples", samples)

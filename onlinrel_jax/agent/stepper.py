@@ -16,6 +16,7 @@ from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.state import SavedState, as_saved, filled, named_arrays, thaw
+from onlinrel_jax.data.matching import offered_arms
 from onlinrel_jax.engine.packing import dtype_name, precision, signature
 
 _SETTINGS = ("dim", "arms", "horizon", "seed", "dtype", "theta_norm")
@@ -139,6 +140,7 @@ class Stepper:
 
     def _offer(self, features: Any, available: Any = None) -> tuple[Offer, int]:
         """An offer, and how many arms it was given."""
+        features, available = offered_arms(features, available)
         features = as_array("features", features, arms=None, dim=self.dim)
         count = size = len(features)
         mask = np.ones(count, bool) if available is None else available

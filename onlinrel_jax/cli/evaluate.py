@@ -19,9 +19,9 @@ from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.data.formats.source import FORMATS
 from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.logged import COMBINATIONS, LoggedBandit
+from onlinrel_jax.offline.evaluation import Evaluation
 from onlinrel_jax.offline.judging import LOGGED
 from onlinrel_jax.offline.reward_models import MODELS
-from onlinrel_jax.offline.values import Evaluation
 from onlinrel_jax.policies.catalog import POLICIES
 from onlinrel_jax.runtime.simulate import simulate
 
@@ -87,9 +87,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--categorical", **columns, help="columns of codes, to take as they are written")
     add("--missing", choices=("refuse", "mean"), help="what to do where a number is missing")
     for step in ("one_hot", "standardize", "intercept", "normalize"):
-        add(
-            f"--no-{step.replace('_', '-')}", dest=step, action="store_false", help="skip that step"
-        )
+        flag = f"--{step.replace('_', '-')}"
+        add(flag, action=argparse.BooleanOptionalAction, help="take that step (default), or not")
 
     add = group("the file")
     add("--format", choices=FORMATS, help="if the file's name does not show it")

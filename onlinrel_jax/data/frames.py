@@ -34,18 +34,6 @@ def is_lists(value: Any) -> bool:
     return cells and any(isinstance(x, list | tuple | set | frozenset | np.ndarray) for x in value)
 
 
-def check_aligned(**given: Any) -> None:
-    """Rows are matched by position, so pandas objects must agree on what each position is."""
-    indexed = [(k, x.index) for k, x in given.items() if isinstance(x, pd.Series | pd.DataFrame)]
-    for name, index in indexed[1:]:
-        first, expected = indexed[0]
-        if len(index) == len(expected) and not index.equals(expected):
-            raise SettingError(
-                f"{name} has another index than {first}, or another order: align them, or pass "
-                "it as an array to match rows by position"
-            )
-
-
 def as_table(name: str, value: Any) -> pd.DataFrame:
     if scipy.sparse.issparse(value):
         with at(name):

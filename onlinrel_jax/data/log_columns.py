@@ -1,5 +1,6 @@
 """Finds the parts of a log among the columns of a table."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ import pandas as pd
 
 from onlinrel_jax.core.checks import as_mask
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.data.columns import as_list, find_column, required_numbers
+from onlinrel_jax.data.columns import Column, as_list, find_column, required_numbers
 from onlinrel_jax.data.frames import feature_table, with_codes
 from onlinrel_jax.data.logs import checked_plays
+from onlinrel_jax.data.matching import by_label
 
 
 def log_arguments(
@@ -41,13 +43,28 @@ def log_arguments(
         if len(names[0]) > 1:
             raise SettingError(f"available {available!r} must match one column for each arm")
         available = as_mask("available", _numbers(table, names, None)[..., 0], rows=None, arms=None)
-    elif available is not None:
+    elif isinstance(available, Column | np.integer):
         available = table[find_column(table, "available", available)]
-    if not (arm_features is None or getattr(arm_features, "ndim", 1) > 1):
+    if _names_columns(arm_features):
         _, labels, offered = plays(available)
         names = _columns_by_arm(table, "arm_features", arm_features, labels, outcomes)
         arm_features = _numbers(table, names, offered)
     return options | {"available": available, "arm_features": arm_features}
+
+
+def _names_columns(arm_features: Any) -> bool:
+    """Or else it holds the features themselves."""
+    if not isinstance(arm_features, Mapping):
+        return arm_features is not None and getattr(arm_features, "ndim", 1) < 2
+    values = arm_features.values()
+    entries = [x for own in values if not isinstance(own, Mapping) for x in as_list(own)]
+    entries = [] if any(isinstance(own, pd.Series | pd.DataFrame) for own in values) else entries
+    if entries and all(isinstance(x, int) for x in entries):
+        raise SettingError(
+            "arm_features holds whole numbers, which may be positions of columns or features: "
+            "name the columns, or pass the features as a DataFrame with a row for each arm"
+        )
+    return any(isinstance(x, str) for x in entries)
 
 
 def _columns_by_arm(
@@ -56,6 +73,10 @@ def _columns_by_arm(
     """`given` is a pattern with {} for the label, a list for each arm, or those lists joined."""
     if isinstance(given, str):
         return _matching(table.columns.drop(outcomes), setting, given, labels)
+    if isinstance(given, Mapping | pd.Series):
+        keys, lists = zip(*given.items(), strict=True)
+        order = by_label(setting, pd.Series(range(len(keys)), [*keys]), arms=labels)
+        given = [lists[place] for place in order]
     groups = [as_list(group) for group in as_list(given)]
     names = [find_column(table, setting, column) for group in groups for column in group]
     if leaks := set(names) & set(outcomes):

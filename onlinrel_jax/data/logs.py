@@ -10,9 +10,11 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data import frames
 from onlinrel_jax.data.columns import as_list, place, required_numbers
 from onlinrel_jax.data.label_sets import ANY_SEPARATOR, as_label_sets
-from onlinrel_jax.data.levels import MOST_LEVELS, as_labels
+from onlinrel_jax.data.levels import MOST_LEVELS, as_labels, declared, places_of
+from onlinrel_jax.data.matching import by_label, has_labels, is_counting, labels_along
 
 _STANDARD_ERRORS = 6
+_ROUNDING = 0.02  # Of a propensity with two digits, such as 0.029 for 1/34.
 
 
 class Plays(NamedTuple):
@@ -34,25 +36,29 @@ class Plays(NamedTuple):
 def checked_plays(column: pd.Series, arms: Any, available: Any) -> Plays:
     """`available` is None, a mask [rows, arms], or for each row a list of labels."""
     is_told = arms is not None or available is not None
+    column = column if arms is None else declared(column)  # Each must be among them, as written.
     codes, played = as_labels(column, 2 * MOST_LEVELS if is_told else None)
-    mask, listed = _offers(available, column)
-    labels = _all_labels(arms, listed, played)
-    for code, label in enumerate(played):
-        if label not in labels:
-            where = place(pd.Series(codes == code, column.index, name=column.name))
-            raise SettingError(
-                f"{where} holds {shown(label)}, which is not among the arms {shown(labels)}"
-            )
-    arm, labels = np.array([labels.index(x) for x in played], np.int32)[codes], list(labels)
+    heads = _heads(available, played)
+    mask, listed = (available, None) if heads else _offers(available, column)
+    labels = _all_labels(arms, listed or heads, played)
+    places = places_of(played, labels)
+    for code in (code for code, found in enumerate(places) if found is None):
+        where = place(pd.Series(codes == code, column.index, name=column.name))
+        raise SettingError(
+            f"{where} holds {shown(played[code])}, which is not among the arms {shown(labels)}"
+        )
+    arm, labels = np.array(places, np.int32)[codes], list(labels)
     if mask is None:
         return Plays(arm, labels, None)
     if listed is None:
+        mask = by_label("available", mask, rows=None, arms=labels)
         offered = as_mask("available", mask, rows=len(arm), arms=len(labels))
-    elif unknown := [label for label in listed if label not in labels]:
-        raise SettingError(f"available lists {shown(unknown[0])}, which is not among the arms")
     else:
         offered = np.zeros((len(arm), len(labels)), bool)
-        offered[:, [labels.index(label) for label in listed]] = mask
+        for label, found, rows in zip(listed, places_of(listed, labels), mask.T, strict=True):
+            if found is None:
+                raise SettingError(f"available lists {shown(label)}, which is not among the arms")
+            offered[:, found] |= rows
     if (
         absent := pd.Series(~offered[np.arange(len(arm)), arm], column.index, name=column.name)
     ).any():
@@ -60,16 +66,32 @@ def checked_plays(column: pd.Series, arms: Any, available: Any) -> Plays:
     return Plays(arm, labels, None if offered.all() else offered)
 
 
-def _offers(available: Any, arm: pd.Series) -> tuple[np.ndarray | None, list[Any] | None]:
+def _offers(available: Any, arm: pd.Series) -> tuple[Any, list[Any] | None]:
     """A mask, and the labels of its columns if the rows list them."""
     if available is None:
         return None, None
-    if frames.ndim(available) == 2:
-        array, typed = np.asarray(available), isinstance(available, list | tuple)
+    if frames.ndim(available) == 2 or _has_columns(available):
+        array = np.asarray(by_label("available", available, rows=None, arms=None))
+        typed = isinstance(available, list | tuple) and not has_labels(available)
         if array.dtype == bool or (not typed and np.isin(array, (0, 1)).all()):
-            return array, None
+            return available, None
         available = array.tolist()
     return as_label_sets(frames.as_column("available", available, arm.to_frame()), ANY_SEPARATOR)
+
+
+def _has_columns(available: Any) -> bool:
+    """A Series has a cell for each row, which lists the arms."""
+    return has_labels(available) and getattr(available, "ndim", 2) == 2
+
+
+def _heads(available: Any, played: list[Any]) -> list[Any] | None:
+    """The labels above a mask's columns, if they are those of arms."""
+    if not _has_columns(available):
+        return None
+    heads = labels_along("available", available, "arms", ["rows", "arms"])
+    if heads is None or is_counting(heads) or None in places_of(played, heads.tolist()):
+        return None
+    return as_labels(declared(pd.Series(heads, name="available")), 2 * MOST_LEVELS)[1]
 
 
 def _all_labels(arms: Any, listed: list[Any] | None, played: list[Any]) -> Any:
@@ -77,7 +99,7 @@ def _all_labels(arms: Any, listed: list[Any] | None, played: list[Any]) -> Any:
         return range(as_count("arms", arms, most=MOST_LEVELS))
     if arms is not None:
         given = pd.Series(as_list(arms), name="arms", dtype=object)
-        order, levels = as_labels(given, 2 * MOST_LEVELS)
+        order, levels = as_labels(declared(given), 2 * MOST_LEVELS)
         if len(levels) < len(order):
             raise SettingError("arms repeats a label")
         return [levels[code] for code in order]
@@ -116,6 +138,8 @@ def bar_to_replay(propensities: np.ndarray, plays: Plays) -> str | None:
     counts = np.bincount(plays.played, minlength=len(plays.labels))
     if (unknown := (counts == 0) & (plays.offers() > 0)).any():
         return f"it never plays arm {plays.labels[unknown.argmax()]!r}, so nothing is known of it"
+    if wrong := contradiction(propensities, plays):
+        return wrong
     if propensities.min() == 1 and plays.choices().max() > 1:
         return "every propensity is 1, so no other arm had a chance"
     arms = _arms_implied(propensities, plays)
@@ -124,23 +148,35 @@ def bar_to_replay(propensities: np.ndarray, plays: Plays) -> str | None:
             f"every propensity is {propensities[0]:g}, so not all {len(plays.labels)} arms had a "
             "chance in each row; if they were not all on offer, pass available"
         )
+    if certain := int(((propensities == 1) & (plays.choices() > 1)).sum()):
+        return (
+            f"in {certain:,} row(s) the propensity is 1, so the other arms had no chance; if they "
+            "were not on offer, pass available"
+        )
+    if rare := _miscounted(propensities, plays, -1):
+        return f"{rare}: mend the propensities, or if it was not always on offer, pass available"
     return None
 
 
-def signs_of_bias(propensities: np.ndarray, plays: Plays) -> list[str]:
-    if certain := int(((propensities == 1) & (plays.choices() > 1)).sum()):
-        return [f"in {certain:,} row(s) the propensity is 1, so the other arms had no chance"]
+def contradiction(propensities: np.ndarray, plays: Plays) -> str | None:
+    """A proof that the propensities are wrong. An arm that had no chance is played too seldom."""
+    often = _miscounted(propensities, plays, +1)
+    return often and (
+        f"{often}, so the propensities are wrong, or rows were filtered or arms sorted after the "
+        "choice: give the rows as they were logged, with the probabilities that were really used"
+    )
+
+
+def _miscounted(propensities: np.ndarray, plays: Plays, sign: int) -> str | None:
     # If an arm had a chance in each row that offers it, its weights 1/p add up to about those rows.
     offers = np.maximum(plays.offers(), 1)
     shares = np.bincount(plays.played, 1 / propensities, len(offers)) / offers
-    errors = np.sqrt((1 / propensities.min() - 1) / offers)
-    excess = (np.abs(shares - 1) - _STANDARD_ERRORS * errors) * (plays.offers() > 0)
-    if excess[worst := excess.argmax()] <= 1e-9:
-        return []
-    return [
-        f"arm {plays.labels[worst]!r} was played {shares[worst]:.2g} times as often as the logging "
-        "implies: that is declared wrongly, or some arms had no chance in some rows"
-    ]
+    allowed = _STANDARD_ERRORS * np.sqrt((1 / propensities.min() - 1) / offers)
+    excess = (sign * (shares - 1) - np.maximum(allowed, _ROUNDING)) * (plays.offers() > 0)
+    if excess[worst := excess.argmax()] <= 0:
+        return None
+    label, share = plays.labels[worst], shares[worst]
+    return f"arm {label!r} was played {share:.3g} times as often as the logging implies"
 
 
 def _arms_implied(propensities: np.ndarray, plays: Plays) -> int | None:

@@ -8,13 +8,14 @@ from onlinrel_jax.core.checks import as_array, as_mask
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.data.matching import in_one_order
 
 
 class ArrayBandit(Environment):
     """Round t offers `features[t − 1]` and pays from `rewards[t − 1]`.
 
     Every run sees the same data, so runs differ only by the policies' own randomness, and a band
-    over them says nothing of the data's sampling error.
+    over them says nothing of the data's sampling error. What carries labels is matched by them.
 
     Args:
         features: [rounds, arms, dim].
@@ -41,6 +42,13 @@ class ArrayBandit(Environment):
         batch: int = 1,
     ) -> None:
         self.delay, self.batch = delay, batch
+        features, rewards, means, available = in_one_order(
+            ["arms"],
+            features=(features, ["rows", "arms", "columns"]),
+            rewards=(rewards, ["rows", "arms"]),
+            means=(means, ["rows", "arms"]),
+            available=(available, ["rows", "arms"]),
+        ).values()
         self.features = as_array("features", features, rounds=None, arms=None, dim=None)
         axes = dict(zip(("rounds", "arms"), self.features.shape, strict=False))
         self.rewards = as_array("rewards", rewards, **axes)

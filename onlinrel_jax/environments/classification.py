@@ -23,6 +23,7 @@ from onlinrel_jax.data.files import read_table
 from onlinrel_jax.data.formats.source import FileFormat
 from onlinrel_jax.data.label_sets import as_label_sets, separator_in
 from onlinrel_jax.data.levels import as_labels, is_declared
+from onlinrel_jax.data.matching import rows_in_one_order
 from onlinrel_jax.environments import tables
 from onlinrel_jax.environments.tables import TableBandit
 
@@ -76,7 +77,7 @@ class ClassificationBandit(TableBandit):
         check_flag("resample", resample)
         if (y is None) == (rewards is None):
             raise SettingError("y is needed, or else rewards with a column for each arm; not both")
-        frames.check_aligned(X=X, y=y, rewards=rewards)
+        X, y, rewards = rows_in_one_order(X=X, y=y, rewards=rewards)[0].values()
         table = frames.as_table("X", X)
         if rewards is None:
             self.labels, classes = _classes(y, table, label_separator)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,12 +23,21 @@ from onlinrel_jax.data.encoding import Encoding
 from onlinrel_jax.data.files import read_table
 from onlinrel_jax.data.formats.source import FileFormat
 from onlinrel_jax.data.log_columns import log_arguments
+from onlinrel_jax.data.matching import for_rows, rows_in_one_order
 from onlinrel_jax.environments import tables
 from onlinrel_jax.environments.tables import TableBandit
 
 COMBINATIONS = ("per_arm", "product")
 _FEWEST_ROUNDS = 20
 _ESTIMATORS = "ol.estimate_value, or the command onlinrel evaluate, can still use this log"
+
+
+class LogNotes(Notes):
+    """With what the estimators need to check their inputs, which no result keeps."""
+
+    def __init__(self, content: dict[str, Any], rows: pd.Index | None, unasked: list[str]) -> None:
+        super().__init__(content)
+        self.row_labels, self.unasked_rescaling = rows, unasked
 
 
 class LoggedBandit(TableBandit):
@@ -48,9 +56,11 @@ class LoggedBandit(TableBandit):
             is only an intercept. An array [rows, arms, dim] is taken for `arm_features`.
         arm_features: what describes each arm: an array [rows, arms, dim], or [arms, dim] if that
             never changes. It is used as it is, and alone it gives policies one model for all arms.
+            A DataFrame, a DataArray or a dict is matched to the arms by its labels.
         combine: what to do with both. "per_arm" gives each arm a model of its own features and
             then the round's. "product" gives one model of every product of the two.
-        available: the arms on offer: a list of labels for each row, or a mask [rows, arms].
+        available: the arms on offer: a list of labels for each row, or a mask [rows, arms]. A
+            DataFrame's columns are the arms' labels.
         uniform: declare that all arms on offer were equally likely, in place of propensities.
         arms: the labels of all arms, or their number if they count from 0. By default, those
             played or on offer, where whole numbers must leave no gap.
@@ -59,6 +69,7 @@ class LoggedBandit(TableBandit):
         encoding: as for `ClassificationBandit`.
     """
 
+    notes: LogNotes = eqx.field(static=True)
     rows: np.ndarray  # The features of each round; or if there are none, of each round's arms.
     played: np.ndarray
     rewards: np.ndarray
@@ -94,9 +105,10 @@ class LoggedBandit(TableBandit):
                 "propensity is needed, or else uniform, to declare that all arms were equally "
                 "likely; but not both"
             )
-        frames.check_aligned(
+        aligned, row_labels = rows_in_one_order(
             arm=arm, reward=reward, propensity=propensity, features=features, available=available
         )
+        arm, reward, propensity, features, available = aligned.values()
         if frames.ndim(arm) != 1 or not len(arm):
             raise SettingError("arm must hold a value for each row, and there must be some")
         if frames.ndim(features) == 3 and arm_features is None:
@@ -112,11 +124,13 @@ class LoggedBandit(TableBandit):
         self.rewards = columns.required_numbers(reward).to_numpy(copy=True)
         self.acceptance = propensities.min() / propensities
         self.combine, self.shuffle, self.delay, self.batch = combine, shuffle, delay, batch
+        arm_features = for_rows("arm_features", arm_features, row_labels, plays.labels, "columns")
         self.rows, self.arm_rows, record = _encoded(
             table, arm_features, self.arms, combine, tables.encoding_of(encoding)
         )
         about = {"rows": len(table), "arms_are": "arms", "arms": plays.labels}
-        self.notes = Notes(about | record | _prospects(propensities, plays))
+        unasked = [x for x in ("standardize", "normalize") if x in {*record["steps"]} - {*encoding}]
+        self.notes = LogNotes(about | record | _prospects(propensities, plays), row_labels, unasked)
 
     @classmethod
     def from_file(
@@ -159,6 +173,7 @@ class LoggedBandit(TableBandit):
             arguments = log_arguments(table, **{**roles, **given})
             del table  # It may be as large as the log.
             bandit = cls(**arguments)
+        bandit.notes.row_labels = None  # They are the file's lines, which no frame goes by.
         return bandit.reported(remarks, verbose)
 
     @classmethod
@@ -217,7 +232,8 @@ class LoggedBandit(TableBandit):
 
     def check_horizon(self, horizon: int) -> None:
         if bar := self.record.get("bar_to_replay"):
-            raise SettingError(f"this log cannot be replayed: {bar}. {_ESTIMATORS}")
+            hope = "" if self.record.get("contradiction") else f". {_ESTIMATORS}"
+            raise SettingError(f"this log cannot be replayed: {bar}{hope}")
         rounds, least = self.record["expected_rounds"], self.propensities.min()
         if rounds < min(10 * horizon, _FEWEST_ROUNDS) and 10 * least * self.arms < 1:
             raise SettingError(
@@ -264,11 +280,9 @@ def _encoded(
 def _prospects(propensities: np.ndarray, plays: logs.Plays) -> dict[str, Any]:
     """What a replay can expect of the log."""
     rounds = float(len(propensities) * propensities.min())
-    if bar := logs.bar_to_replay(propensities, plays):
-        remarks = [f"it cannot be replayed: {bar}"]
-        return {"expected_rounds": rounds, "remarks": remarks, "bar_to_replay": bar}
-    doubts = [f"{x}. A replay will be biased" for x in logs.signs_of_bias(propensities, plays)]
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=5)
-    remarks = [f"a replay accepts about {rounds:,.0f} rounds", *doubts]
-    return {"expected_rounds": rounds, "remarks": remarks}
+    if not (bar := logs.bar_to_replay(propensities, plays)):
+        remarks = [f"a replay accepts about {rounds:,.0f} rounds"]
+        return {"expected_rounds": rounds, "remarks": remarks}
+    found = {"remarks": [f"it cannot be replayed: {bar}"], "bar_to_replay": bar}
+    wrong = logs.contradiction(propensities, plays)
+    return {"expected_rounds": rounds} | found | ({"contradiction": wrong} if wrong else {})

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onlinrel_jax.core.checks import as_count
+from onlinrel_jax.core.checks import as_count, is_number
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.environments.logged import LoggedBandit
@@ -22,11 +22,16 @@ _SAMPLES_IN_ALL, _MOST_SAMPLES = 2_000_000, 1000
 
 def is_several(policies: Any) -> bool:
     is_list = isinstance(policies, list | tuple) and any(isinstance(x, Policy) for x in policies)
-    return is_list or isinstance(policies, Mapping)
+    # A dict of numbers is one policy: each arm's probability.
+    return is_list or (isinstance(policies, Mapping) and not _are_numbers(policies))
+
+
+def _are_numbers(policies: Mapping[Any, Any]) -> bool:
+    return bool(policies) and all(map(is_number, policies.values()))
 
 
 def labelled(policies: Any) -> dict[str, Any]:
-    if not isinstance(policies, Mapping):
+    if not isinstance(policies, Mapping) or _are_numbers(policies):
         return with_labels(policies) if is_several(policies) else {"policy": policies}
     if not (policies and all(isinstance(label, str) for label in policies)):
         raise SettingError("policies must be {label: policy}, with text for labels, and not empty")
@@ -42,6 +47,8 @@ def judge(
     samples = usual if samples is None else as_count("samples", samples)
     if count < folds:
         raise SettingError(f"the log has only {count:,} row(s), which cannot fill {folds:,} folds")
+    if wrong := log.record.get("contradiction"):
+        raise SettingError(f"no value can be estimated from this log: {wrong}")
     fit, targets = as_reward_model(model, log), {}
     for label, policy in policies.items():
         if not (isinstance(policy, str) and policy == LOGGED):

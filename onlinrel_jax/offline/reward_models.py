@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from onlinrel_jax.core.checks import as_array, check_choice, shortened
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.offline.folds import Fold, in_blocks
-from onlinrel_jax.offline.targets import in_order_of_arms
+from onlinrel_jax.offline.targets import in_order_of_log
 
 Predictions = Callable[[np.ndarray], np.ndarray]  # From rows to an array [rows, arms].
 MODELS = ("ridge", "logistic")
@@ -21,7 +20,7 @@ def as_reward_model(model: Any, log: LoggedBandit) -> Callable[[Fold], Predictio
     if isinstance(model, str | None) or hasattr(model, "fit"):
         estimator = _estimator(model, log.rewards)
         return lambda fold: _fitted(estimator, log, fold.for_model)
-    model = in_order_of_arms(model, log) if isinstance(model, pd.DataFrame) else model
+    model = in_order_of_log("model", model, log)
     table = as_array("model", model, rows=len(log.played), arms=log.arms)
     return lambda fold: table.__getitem__
 

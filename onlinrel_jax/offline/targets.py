@@ -1,17 +1,16 @@
 """What is judged on a log. Each kind of target gives every arm's probability in some rows."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from onlinrel_jax.agent.agent import Agent
 from onlinrel_jax.core.checks import check_kind, shown
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy, Problem
+from onlinrel_jax.data.matching import for_rows
 from onlinrel_jax.engine.packing import pack, precision
 from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.offline.folds import Fold, in_blocks
@@ -80,20 +79,18 @@ def _check_agent(agent: Agent, log: LoggedBandit) -> None:
             f"the agent has dim={agent.dim} and arms={agent.arms}, and the log has {log.arms} arms "
             f"and the {len(names)} feature(s) {shown(names)}"
         )
-    rescaled = [x for x in log.record["steps"] if x in ("standardize", "normalize")]
-    if rescaled and names != ["intercept"]:
-        warnings.warn(
-            f"the log's features went through {' and '.join(rescaled)}, so they are not as they "
-            "were given: if the agent learnt from the raw ones, turn those steps off",
-            stacklevel=6,
+    if (steps := log.notes.unasked_rescaling) and names != ["intercept"]:
+        off, on = (", ".join(f"{step}={x}" for step in steps) for x in (False, True))
+        raise SettingError(
+            f"the log's features went through {' and '.join(steps)}, and the agent may have learnt "
+            f"from raw ones: if so, make the log with {off}; if it learnt from rescaled ones, "
+            f"with {on}"
         )
 
 
 def _checked_array(given: Any, log: LoggedBandit) -> np.ndarray:
     """It is not copied, since it may be as large as the log."""
-    if isinstance(given, pd.DataFrame | pd.Series):
-        given = in_order_of_arms(given, log)
-    table, shape = np.asarray(given), (len(log.played), log.arms)
+    table, shape = np.asarray(in_order_of_log("policy", given, log)), (len(log.played), log.arms)
     if table.dtype.kind not in "biuf" or table.shape not in (shape, shape[1:]):
         raise SettingError(
             "policy must be a policy, an Agent, 'logged', or the probabilities of all arms, as an "
@@ -109,8 +106,5 @@ def _checked_array(given: Any, log: LoggedBandit) -> np.ndarray:
     return table
 
 
-def in_order_of_arms(table: Any, log: LoggedBandit) -> np.ndarray:
-    """Columns that have the arms' labels are matched by those, and others by position."""
-    labels, names = [*map(str, log.record["arms"])], [*map(str, table.axes[-1])]
-    order = [names.index(x) for x in labels] if sorted(names) == sorted(labels) else slice(None)
-    return table.to_numpy()[..., order]
+def in_order_of_log(name: str, table: Any, log: LoggedBandit) -> Any:
+    return for_rows(name, table, log.notes.row_labels, log.record["arms"])

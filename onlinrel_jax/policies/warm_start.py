@@ -14,6 +14,7 @@ from onlinrel_jax.core.history import History
 from onlinrel_jax.core.policy import Policy, Problem
 from onlinrel_jax.core.state import as_saved, filled, thaw
 from onlinrel_jax.core.wrapper import Message, Wrapper
+from onlinrel_jax.data.matching import past_rounds
 
 
 class WarmStart(Wrapper):
@@ -57,7 +58,7 @@ class WarmStart(Wrapper):
             raise SettingError("WarmStart needs either a state, or past features and rewards")
         self.policy = policy
         if state is None:
-            self.state, self.history = None, History.checked(features, rewards, arms)
+            self.state, self.history = None, History.checked(**past_rounds(features, rewards, arms))
             self.rounds = len(self.history.rewards)
             return
         saved = as_saved(state)

@@ -173,13 +173,25 @@ def test_a_log_that_cannot_serve_is_refused_by_name(tmp_path, rows, options, mes
         simulate(ol.Uniform(), ol.LoggedBandit.from_file(path, **roles | options), 1)
 
 
-def test_logging_that_is_not_as_declared_is_noticed_and_recorded():
-    with pytest.warns(UserWarning, match="as often as the logging implies") as caught:
-        log = ol.LoggedBandit(np.repeat([0, 1], [900, 100]), np.ones(1000), uniform=True)
-    assert caught[0].filename == __file__
-    assert "will be biased" in repr(log)
-    with pytest.warns(UserWarning, match="other arms had no chance"):
-        ol.LoggedBandit([0, 1], [1, 1], [1, 0.5])
+def test_a_log_that_contradicts_its_propensities_gives_no_number():
+    log = ol.LoggedBandit(np.repeat([0, 1], [900, 100]), np.ones(1000), uniform=True)
+    message = "arm 0 was played 1.8 times as often.*propensities are wrong"
+    with pytest.raises(ol.SettingError, match=message):
+        simulate(ol.Uniform(), log, 10)
+    with pytest.raises(ol.SettingError, match=message):
+        ol.estimate_value([1, 0], log)
+
+
+@pytest.mark.parametrize(
+    ("arms", "propensities", "message"),
+    [
+        ([0, 1], [1, 0.5], "other arms had no chance"),
+        ([0, 1, 1, 2] * 500, [0.5, 0.4, 0.6, 0.5] * 500, "arm 0 was played 0.5 times as often"),
+    ],
+)
+def test_a_replay_that_would_be_biased_is_refused(arms, propensities, message):
+    with pytest.raises(ol.SettingError, match=f"{message}.*pass available.*estimate_value"):
+        simulate(ol.Uniform(), ol.LoggedBandit(arms, arms, propensities), 1)
 
 
 def test_columns_of_a_frame():

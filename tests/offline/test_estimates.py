@@ -167,13 +167,6 @@ def test_paired_differences_cancel_what_two_policies_share():
         assert sorted(points) == sorted(drawn[column])
 
 
-def test_columns_of_probabilities_are_matched_by_the_arms_labels():
-    log = ol.LoggedBandit(["u", "v"] * 200, [0, 1] * 200, uniform=True)
-    assert ol.estimate_value(pd.Series({"v": 0.9, "u": 0.1}), log).loc[
-        "ips", "mean"
-    ] == pytest.approx(0.9)
-
-
 @pytest.mark.parametrize(
     ("policy", "options", "message"),
     [

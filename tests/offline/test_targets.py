@@ -31,10 +31,23 @@ def test_an_agent_is_judged_as_its_probabilities_are():
     assert agent.round == 1001
     with pytest.raises(ol.SettingError, match="the agent has dim=2 and arms=4"):
         ol.estimate_value(agent, ol.LoggedBandit([0, 1] * 5, [0, 1] * 5, uniform=True))
-    with pytest.warns(UserWarning, match="went through standardize and normalize"):
-        ol.estimate_value(
-            agent, ol.LoggedBandit(log.played, log.rewards, None, log.rows[:, :1], uniform=True)
-        )
+
+
+@pytest.mark.slow
+def test_an_agent_is_not_judged_on_features_that_were_rescaled_unasked():
+    """Arm 1 pays where x is above 2, and the mean of x is 5."""
+    x, arm = np.tile([1.0, 1, 3, 3, 11, 11], 100)[:, None], np.arange(600) % 2
+    reward, agent = arm == (x[:, 0] > 2), ol.Agent(ol.PerArm(ol.Greedy()), 2, 2, 1000)
+    agent.observe_many(np.c_[x, np.ones(600)][x[:, 0] < 5], reward[x[:, 0] < 5], arm[x[:, 0] < 5])
+
+    def value(**steps):
+        log = ol.LoggedBandit(arm, reward, None, x, uniform=True, **steps)
+        return ol.estimate_value(agent, log, samples=1).loc["ips", "mean"]
+
+    with pytest.raises(ol.SettingError, match="standardize=False, normalize=False"):
+        value()
+    assert value(standardize=False, normalize=False) == 1
+    assert value(standardize=True, normalize=True) == pytest.approx(1 / 3)
 
 
 def test_sampled_probabilities_are_independent_between_rows_and_seeds():
