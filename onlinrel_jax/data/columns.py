@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from onlinrel_jax.core.checks import shown, suggestion
 from onlinrel_jax.core.errors import SettingError
@@ -19,11 +20,12 @@ NUMBERED = "numbered"  # In a table's `attrs`: columns go by the file's numbers,
 ID_NAME = r"(?i:(.*[_ .])?id|index|unnamed: 0)|.*[a-z]I[dD]"
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null")
 _LONGEST_NUMBER = 60
-_NUMBER_LIKE = r"[-+−($€£\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)€£$\s]*"
+_NUMBER_LIKE = r"[-+−($€£\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)€£$\s]*"
 _DATE = r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([T ]+\d\d?:\d\d.*)?"
 
 
 def as_list(value: Any) -> list[Any]:
+    value = value.to_numpy() if isinstance(value, xr.DataArray) else value
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 

@@ -102,7 +102,7 @@ def _format_of_text(lines: list[str], source: Source) -> str:
         return "libsvm"
     if source.how.delimiter or not lines:
         return "csv"
-    if lines[0][0] in "{[" and any(re.match(_VW_EVENT, line) for line in lines):
+    if any(re.match(_VW_EVENT, line) for line in lines):
         return "dsjson"
     vw_line = r".*\|.*" if source.key is None else _VW_LINE  # A table would have a column named.
     if all(re.fullmatch(vw_line, line[:1000]) for line in lines):

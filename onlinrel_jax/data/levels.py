@@ -21,6 +21,7 @@ from onlinrel_jax.data.columns import MISSING_WORDS, as_text, place
 MOST_LEVELS = 500
 _FEW_LEVELS, _LONGEST_LEVEL = 20, 100_000
 _PLAIN_NUMBER = r"[-+]?([0-9]{1,99}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
+_SPACES = re.compile(r"[\s\u200b\ufeff]")
 _TO_DECLARE = "list the column in categorical, or make it an ordered pandas Categorical"
 
 
@@ -76,10 +77,10 @@ def as_labels(column: pd.Series, rows: int | None = None) -> tuple[np.ndarray, l
 
 
 def spelt_alike(values: Iterable[str]) -> list[str]:
-    """Some values that differ only in case, in the width of their letters or by a full stop."""
+    """Some values that differ only in case, spaces, the width of letters or a full stop."""
     spellings = defaultdict(list)
     for value in values:
-        plain = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+        plain = _SPACES.sub("", unicodedata.normalize("NFKC", value).casefold())
         spellings[plain.removesuffix(".")].append(value)
     # In an alphabet, a and A are two letters. Among a few codes, y and Y are one answer.
     is_alphabet = sum(len(own) for key, own in spellings.items() if len(key) == 1) > _FEW_LEVELS
@@ -102,8 +103,8 @@ def _found(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
             f"column {column.name!r} has a cell of {longest:,} characters, and the limit is "
             f"{_LONGEST_LEVEL:,}"
         )
-    tidied = pd.Index([*map(_tidied, written)], "string")
-    merged, levels = pd.factorize(written if keep and tidied.has_duplicates else tidied, sort=True)
+    tidy = pd.Index([*map(tidied, written)], "string")
+    merged, levels = pd.factorize(written if keep and tidy.has_duplicates else tidy, sort=True)
     codes = np.append(merged, -1)[codes]
     is_code = levels.str.match(r"0\d").any()  # Such as a postcode.
     if is_code or not levels.str.fullmatch(_PLAIN_NUMBER).all():
@@ -115,13 +116,13 @@ def _found(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return np.append(merged, -1)[codes], values.tolist()
 
 
-def _tidied(text: str) -> str:
+def tidied(text: str) -> str:
     """Values that look the same are the same, whatever their accents and spaces are made of."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _meaning(label: Any) -> str | int:
-    text = _tidied(str(label))
+    text = tidied(str(label))
     is_number = re.fullmatch(_PLAIN_NUMBER, text) and not re.match(r"0\d", text)
     return number if is_number and isinstance(number := _exact(text), int) else text
 

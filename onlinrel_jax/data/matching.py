@@ -13,7 +13,7 @@ import xarray as xr
 
 from onlinrel_jax.core.checks import shown
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.data.frames import is_lists
+from onlinrel_jax.data.frames import is_lists, ndim
 from onlinrel_jax.data.levels import places_of
 
 _LABELLED = (pd.Series, pd.DataFrame, xr.DataArray, Mapping)
@@ -62,7 +62,7 @@ def by_label(name: str, value: Any, **axes: Any) -> Any:
 def for_rows(name: str, value: Any, rows: pd.Index | None, arms: list[Any], *more: str) -> Any:
     """In the order of a log's rows and arms. `more` names the axes after those."""
     own = labels_along(name, value, "rows", ["rows", "arms", *more])
-    is_in_order = own is None or (own.inferred_type == "integer" and own.is_monotonic_increasing)
+    is_in_order = own is None or (own.inferred_type != "string" and own.is_monotonic_increasing)
     if rows is None and not is_in_order:
         raise SettingError(
             f"{name} labels its rows, and the log's rows have no labels to match them by: make "
@@ -128,7 +128,7 @@ def rows_in_one_order(**given: Any) -> tuple[dict[str, Any], pd.Index | None]:
 
 
 def _as_pandas(name: str, value: Any) -> Any:
-    if isinstance(value, Mapping) and all(map(pd.api.types.is_list_like, value.values())):
+    if isinstance(value, Mapping) and all(ndim(x) == 1 for x in value.values()):
         if len({*map(len, value.values())}) > 1:
             raise SettingError(f"{name} must have columns of one length")
         return pd.DataFrame(dict(value))
@@ -167,7 +167,7 @@ def _order(name: str, axis: str, own: pd.Index, wanted: pd.Index) -> np.ndarray 
     """Where each wanted label stands, or None if nothing moves."""
     if own.equals(wanted):
         return None
-    if is_counting(own):
+    if is_counting(own) and (axis != "arms" or isinstance(own, pd.RangeIndex)):
         if len(own) != len(wanted) or not _is_shuffled_count(wanted):
             return None  # A wrong length is refused with the shape.
         if axis == "rows":

@@ -75,10 +75,10 @@ class LoggedBandit(TableBandit):
     rewards: np.ndarray
     acceptance: np.ndarray
     arms: int = eqx.field(static=True)
-    arm_rows: np.ndarray | None = eqx.field(default=None, kw_only=True)  # If there are both.
-    offered: np.ndarray | None = eqx.field(default=None, kw_only=True)
-    combine: str = eqx.field(default="per_arm", static=True, kw_only=True)
-    shuffle: bool = eqx.field(default=True, static=True, kw_only=True)
+    arm_rows: np.ndarray | None  # If there are both.
+    offered: np.ndarray | None
+    combine: str = eqx.field(static=True)
+    shuffle: bool = eqx.field(static=True)
 
     def __init__(
         self,

@@ -28,9 +28,10 @@ def estimate_value(
 
     Args:
         policy: what to judge. An `Agent` is judged as it stands. An array [rows, arms] or [arms]
-            gives its probabilities. A policy first learns from two fifths of the log, and is then
-            judged on other rows, where it learns no more. "logged" stands for whatever made the
-            log. Several may be given as {label: policy}.
+            gives its probabilities, and a frame, a Series or a dict gives them by label. A policy
+            first learns from two fifths of the log, and is then judged on other rows, where it
+            learns no more. "logged" stands for whatever made the log. Several may be given as
+            {label: policy}.
         log: a `LoggedBandit`, or a DataFrame from `export_log`.
         level: that of the intervals.
         clip: the largest weight that a row may have.

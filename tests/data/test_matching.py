@@ -147,6 +147,7 @@ EVEN = pd.DataFrame(1 / 3, LOG.index, [*"abc"])
 REFUSED = {
     r"labels its arms \['c', 'a', 'x'\]": lambda: log_of(arm_features=ITEMS.rename({"b": "x"})),
     r"labels its arms \['c', 'a', 'a'\]": lambda: log_of(arm_features=ITEMS.rename({"b": "a"})),
+    r"labels its arms \[0, 1, 2\]": lambda: ips({0: 0.2, 1: 0.3, 2: 0.5}, log_of()),
     "transpose it": lambda: log_of(arm_features=EVEN[:3]),
     "positions of columns or features": lambda: log_of(arm_features=dict.fromkeys("abc", 1)),
     "available labels its arms": lambda: log_of(available=OFFERS.add_prefix("on_")),

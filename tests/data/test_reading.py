@@ -62,10 +62,13 @@ def workbook(frame=FRAME, **options):
     return content.getvalue()
 
 
-def sheets(**cells):
+def sheets(hidden=None, **cells):
     with pd.ExcelWriter(content := io.BytesIO()) as book:
         for name, rows in cells.items():
             pd.DataFrame(rows).to_excel(book, sheet_name=name, index=False, header=False)
+        if hidden:
+            sheet = book.sheets[hidden]
+            sheet.sheet_state, book.book.active = "hidden", 1
     return content.getvalue()
 
 
@@ -101,7 +104,14 @@ VARIANTS = {
         sheets(Rows=[CELLS[0], ["1,5", "red", "no"], *CELLS[2:]]),
         {"name": "t.xlsx", "decimal": ","},
     ),
+    "ARFF with tabs": (ARFF + BODY.replace(",", "\t"), {"name": "t.arff"}),
+    "ARFF with comments": (ARFF + BODY.replace("\n", ", % it's so\n"), {"name": "t.arff"}),
+    "Excel after a hidden sheet": (
+        sheets("Old", Old=CELLS[:3], Rows=CELLS),
+        {"name": "t.xlsx"},
+    ),
     "clean": (CLEAN, {}),
+    "no header, and a comma after each row": (BODY.replace("\n", ",\n"), {"label": -1}),
     "mark and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
     "semicolons": (CLEAN.replace(",", ";"), {}),
     "tabs": (CLEAN.replace(",", "\t"), {}),
@@ -190,6 +200,7 @@ def test_libsvm(read):
         ("", {}, "empty"),
         (CLEAN.replace("blue", '"blue').replace("green", 'green"'), {}, "row 3.*multiline"),
         ("n;kind\n1.200;a\n950;b", {"decimal": ","}, "row 2.*'1.200'.*thousands"),
+        ("n,kind\n5-,a\n7-,b", {}, "holds '5-' among numbers"),
         ("n;kind\n,37;a\n,5;b", {}, "decimal=','"),
         ("n,kind\nNA,a\n.,b\nNA,a\n.5,b", {}, "holds '.'.*na_values"),
         ("1,0,2\n5,6,7\n8,9,1", {"label": 0, "header": True}, "position and another's name"),
@@ -217,7 +228,9 @@ def test_a_label_in_two_spellings_is_refused(read, twin):
         read(CLEAN + f"1,red,{twin}\n")
 
 
-@pytest.mark.parametrize("twins", [["OSLO", "Oslo"], ["Oslo", "Oslo."], ["Y", "y"]])
+@pytest.mark.parametrize(
+    "twins", [["OSLO", "Oslo"], ["Oslo", "Oslo."], ["Le Mans", "LeMans"], ["Y", "y"]]
+)
 @pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet"])
 def test_a_category_in_two_spellings_is_refused_unless_they_are_codes(read, twins, name):
     frame = pd.DataFrame({"town": pd.Categorical(twins), "kind": [0, 1]})
@@ -339,6 +352,12 @@ def test_a_refusal_is_short_and_names_the_cause(read, name, content, message):
     assert len(str(caught.value)) < 500
 
 
+@pytest.mark.parametrize("cell", ["a;b", "a\tb", '"a\nb"'])
+def test_text_in_the_first_row_does_not_decide_the_delimiter(read, cell):
+    table = read(BODY.replace("red", cell, 1), -1, **RAW)
+    assert (table.rows[:, 0].tolist(), table.classes) == ([1.5, -2, 30, 0.25], ["no", "yes"])
+
+
 def test_times_of_day_are_not_taken_for_libsvm(read):
     assert read("12:30,5,0\n13:45,6,1\n", -1, drop=[0], **RAW).rows.tolist() == [[5], [6]]
 
@@ -377,6 +396,11 @@ def test_a_workbook_whose_table_is_not_plain_names_its_sheets(read, cells, label
         read(sheets(**cells), label, "t.xlsx")
 
 
+def test_a_table_on_the_first_sheet_is_read_whatever_follows(read):
+    book = sheets(Rows=CELLS + 9 * CELLS[1:], Raw=[["kind", "source"]] * 100)
+    assert len(read(book, name="t.xlsx").rows) == 40
+
+
 DECLARED = r"""
 @relation all of my things
 @attribute 'start date' numeric
@@ -410,6 +434,8 @@ def test_arff_is_read_as_it_is_declared(read):
     assert [table.classes[arm] for arm in table.labels] == ["hid", "hId", "NA", "1,2"]
     with pytest.raises(ol.SettingError, match="line 8 must declare a name, in quotes"):
         read(DECLARED.replace("code", "post code"), name="t.arff")
+    with pytest.raises(ol.SettingError, match="line 12 ends in a weight"):
+        read(DECLARED.replace(",hid\n", ",hid,{2}\n"), name="t.arff")
 
 
 def test_many_rows_with_several_labels(read):

@@ -88,7 +88,7 @@ def test_features_in_text(read, text, expected):
         ('"a": [1, 0, 2.5]', {"a^0": 1, "a^1": 0, "a^2": 2.5}),
         ('"U": {"V": {"x": 2}, "on": true, "_id": 3, "no": null}', {"V^x": 2, "U^on": 1}),
         ('"a": [{"x": 2}, {"x": 3}], "y": 1, "y": 2', {"a^x": 5, "y": 3}),
-        ('"town": "New York", "_text": "a b:c a"', {"town=New_York": 1, "a": 2, "b_c": 1}),
+        ('"town": " New  York", "_text": "a b:c a"', {"town=New_York": 1, "a": 2, "b_c": 1}),
         ('"c": {"x": 2}, "a": 3', {"c^x": 2, "a": 3}),
     ],
 )
@@ -195,6 +195,11 @@ def test_decisions_with_one_candidate_or_without_a_label(read, name, text):
 def test_what_is_not_read_is_refused_with_its_cause(read, text, message):
     with pytest.raises(ol.SettingError, match=message):
         read(text, "log.json" if text[0] == "{" else "log.vw")
+
+
+def test_features_in_two_spellings_are_named(read):
+    log = read("1:0:0.5 | town:Oslo\n2:0:0.5 | town:OSLO\n")
+    assert "['town=Oslo', 'town=OSLO'] stay apart" in repr(log)
 
 
 def test_text_with_tags_under_another_suffix_is_named(read):

@@ -34,7 +34,9 @@ def read(source: Source) -> Content:
         raise SettingError(f"the header holds {shown(repeated[0])} twice")
     row_names = has_header and _has_row_names(head[above + 1 :], delimiter, len(names))
     layout = _Layout(delimiter, how.skip_rows + above + has_header, row_names + len(names))
-    verbatim = _verbatim(names, source.as_text)
+    # A delimiter that ends every row makes no column, so -1 is the one before it.
+    closed = not any(row[-1] for row in _rows(head[above:], delimiter) if row) and len(names) > 2
+    verbatim = _verbatim(names[: len(names) - closed], source.as_text)
 
     table = _cells(source, layout, [row_names + i for i, x in enumerate(names) if x in verbatim])
     table = table.iloc[:, int(row_names) :]
@@ -47,6 +49,9 @@ def read(source: Source) -> Content:
 
     remarks = [f"skipped {above} line(s) above the header"] * (has_header and above > 0)
     remarks += ["left out the first column, which holds the rows' names"] * row_names
+    if closed and table.iloc[:, -1].isna().all():
+        table = table.iloc[:, :-1]
+        remarks.append("left out the last column, which is empty")
     if (blank := table.isna().all(axis=1)).any():
         table = table[~blank]
         remarks.append(f"skipped {blank.sum():,} blank row(s)")
@@ -84,7 +89,12 @@ def _first_row(head: list[str], key: Column | None, source: Source) -> tuple[int
         if candidates[0][0] > first:
             line = source.how.skip_rows + first + 1
             raise SettingError(f"line {line} looks like a title: pass skip_rows")
-        return candidates[0]
+        # The first row's text may hold another delimiter, or run over several lines.
+        lines = [line for line in head if line.strip()]
+        own = [x for above, x, _ in candidates if above == first]
+        usual = (x for x in own if x != " " and 2 * sum(x in line for line in lines) > len(lines))
+        delimiter = next(usual, own[0])
+        return first, delimiter, next(_rows(head[first:], delimiter))
     # A title may hold the name too, but as one of its words, and it is narrower than the table.
     if not (named := [x for x in candidates if named_like(key, x[2])]):
         names = [cell for cell in candidates[0][2] if cell][:20]

@@ -14,6 +14,9 @@ _ATTRIBUTE = re.compile(
     rf"""(?P<kind>\{{(?:{_QUOTED}|[^}}])*+\}}|(?:numeric|real|integer|string|date)\b)""",
     re.IGNORECASE,
 )
+_VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
+_COMMENT = re.compile(rf"({_QUOTED})|\s+%.*")
+_WEIGHT = re.compile(r"[,\s]\{\s*[\d.]+\s*\}$")
 # The library would cut an integer's decimals off, as Weka does not, and it knows no dates.
 _TOLD = {"integer": "numeric", "date": "string"}
 _DTYPES = {"numeric": float, "real": float, "integer": float, "string": "category", "date": object}
@@ -24,9 +27,13 @@ def read(source: Source) -> Content:
 
     with source.opened() as file:
         lines = [line.strip() for line in file]
+    if not any(lines):
+        raise SettingError("it is empty")
     kinds: dict[str, str] = {}
     for index, line in enumerate(lines):
         if (start := line[:10].lower()).startswith("@data"):
+            rest = enumerate(lines[index + 1 :], start=index + 2)
+            lines[index + 1 :] = [_plain_row(row, number) for number, row in rest]
             break
         if start.startswith("@relation"):
             lines[index] = "@relation table"
@@ -40,6 +47,18 @@ def read(source: Source) -> Content:
     table = pd.DataFrame(rows, range(1, len(rows) + 1), [*kinds])
     nominal = pd.CategoricalDtype(ordered=True)
     return Content(table.astype({name: _DTYPES.get(x, nominal) for name, x in kinds.items()}), [])
+
+
+def _plain_row(row: str, number: int) -> str:
+    """Weka also takes tabs or spaces between values, and a comma or a comment after them."""
+    if row.startswith("%"):
+        return ""
+    row = _COMMENT.sub(lambda found: found[1] or "", row) if "%" in row else row
+    if row.endswith("}") and _WEIGHT.search(row):
+        raise SettingError(f"line {number:,} ends in a weight, and those are not read: remove them")
+    if row.startswith("{") or ("," in row and "\t" not in row):
+        return row.removesuffix(",")
+    return ",".join(_VALUE.findall(row))
 
 
 def _declared(line: str, number: int) -> tuple[str, str]:

@@ -8,12 +8,14 @@ import pandas as pd
 
 from onlinrel_jax.core.checks import check_choice, shown
 from onlinrel_jax.core.errors import SettingError, at
-from onlinrel_jax.data.columns import Column, named_like
+from onlinrel_jax.data.columns import FEW_ROWS, Column, named_like
 from onlinrel_jax.data.formats import delimited
 from onlinrel_jax.data.formats.source import HEAD_LINES, Content, Source
 
 
 def read(source: Source) -> Content:
+    from python_calamine import SheetVisibleEnum
+
     how = source.how
     with source.opened(text=False) as file:
         book = pd.ExcelFile(io.BytesIO(file.read()), engine="calamine")
@@ -21,7 +23,10 @@ def read(source: Source) -> Content:
         names = book.sheet_names
         if how.sheet:
             check_choice("sheet", how.sheet, names)
-        wanted = [how.sheet] if how.sheet else names
+        visible = [
+            x.name for x in book.book.sheets_metadata if x.visible == SheetVisibleEnum.Visible
+        ]
+        wanted = [how.sheet] if how.sheet else [name for name in names if name in visible]
         sheets = pd.read_excel(book, wanted, header=None, dtype=object, na_filter=False)
     name = wanted[0] if len(wanted) == 1 else _chosen(sheets, source)
     cells = sheets[name]
@@ -34,7 +39,7 @@ def read(source: Source) -> Content:
             raise SettingError("it is empty, or has one column: give each value a cell of its own")
         table, remarks, _ = delimited.read(source._replace(place=text, how=how))
     chosen = [f"read the sheet {name!r}, one of {len(names)}"]
-    return Content(table, chosen * (len(wanted) > 1) + remarks)
+    return Content(table, chosen * (len(names) > 1 and not how.sheet) + remarks)
 
 
 def _chosen(sheets: dict[str, pd.DataFrame], source: Source) -> str:
@@ -45,15 +50,28 @@ def _chosen(sheets: dict[str, pd.DataFrame], source: Source) -> str:
         lacking = f"the column {key!r}" if isinstance(key, str) else "such a table"
         raise SettingError(f"none of its sheets has {lacking}: they are {shown([*sheets])}")
     first = tables[0]
-    if any(len(sheets[x]) > len(sheets[first]) and layouts[x] != layouts[first] for x in tables):
+    rivals = [
+        x for x in tables if len(sheets[x]) > len(sheets[first]) and layouts[x] != layouts[first]
+    ]
+    if rivals and _may_be_a_note(sheets[first].iloc[source.how.skip_rows :], key):
         raise SettingError(f"the sheets {shown(tables)} may each hold the table: pass sheet")
     return first
 
 
+def _may_be_a_note(cells: pd.DataFrame, key: Column | None) -> bool:
+    """It is short; or like a list of the columns, it has the name in a row that is no header."""
+    widest = max(_first_rows(cells), key=len)
+    return len(cells) <= FEW_ROWS or (isinstance(key, str) and not named_like(key, widest))
+
+
+def _first_rows(cells: pd.DataFrame) -> list[list[str]]:
+    rows = [[str(x).strip() for x in row if x != ""] for row in cells.values[:HEAD_LINES]]
+    return [row for row in rows if len(row) > 1]
+
+
 def _layout(cells: pd.DataFrame, key: Column | None) -> Any:
     """The names in a sheet's header, or if none is looked for, its width. None for no table."""
-    rows = [[str(x).strip() for x in row if x != ""] for row in cells.values[:HEAD_LINES]]
-    rows = [row for row in rows if len(row) > 1]
+    rows = _first_rows(cells)
     if isinstance(key, str):
         return max((set(row) for row in rows if named_like(key, row)), key=len, default=None)
     width = cells.shape[1]

@@ -9,6 +9,7 @@ from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.data.formats.source import Content, Source
 from onlinrel_jax.data.formats.vowpal import examples
 from onlinrel_jax.data.formats.vowpal.examples import Example, Features, as_number
+from onlinrel_jax.data.levels import tidied
 
 _LABEL = "a decision needs _label_Cost, _label_Probability, and _label_Action or _labelIndex"
 _NOT_READ = {
@@ -127,7 +128,7 @@ def _add_object(features: Features, space: str, owner: _Object) -> None:
         elif isinstance(value, list):
             _add_array(features, key, value)
         elif isinstance(value, str):
-            features.add(space, f"{key}={_escaped(value)}")
+            features.add(space, f"{key}={_escaped(tidied(value))}")
         else:
             features.add(space, key, value if isinstance(value, bool) else as_number(value))
 

@@ -13,6 +13,7 @@ from onlinrel_jax.core.checks import shown
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.columns import check_width
 from onlinrel_jax.data.formats.source import Content
+from onlinrel_jax.data.levels import spelt_alike
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _ROLES = ("label", "arm", "reward", "propensity", "available")
@@ -103,10 +104,14 @@ def content_of(found: Iterable[Example], advice: str) -> Content:
     if not examples:
         raise SettingError(f"no example has a label: {advice}" if unlabelled else "it is empty")
     table, roles = _table(examples, [*names], [*of_arms])
-    if not unlabelled:
-        return Content(table, [], roles)
-    skipped = f"skipped {len(unlabelled):,} row(s) with no label, from line {unlabelled[0]:,}"
-    return Content(table, [skipped], roles)
+    remarks = []
+    if unlabelled:
+        remarks += [
+            f"skipped {len(unlabelled):,} row(s) with no label, from line {unlabelled[0]:,}"
+        ]
+    if twins := spelt_alike(names) or spelt_alike(of_arms):
+        remarks += [f"the features {shown(twins)} stay apart, as they do in Vowpal Wabbit"]
+    return Content(table, remarks, roles)
 
 
 def _kind(example: Example) -> tuple[bool, bool]:
