@@ -10,12 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import xarray as xr
 
+from onlinrel_jax.analysis.migration import migrated
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.log_error import LOG_AXIS, LOG_COORDINATES
-from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, LOG_ERROR
+from onlinrel_jax.core.result import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,20 +98,7 @@ def load(path: PathLike) -> xr.Dataset:
             f"{path} has result format {version}, and this version of onlinrel-jax reads only "
             f"format {FORMAT_VERSION}: upgrade onlinrel-jax"
         )
-    return _with_log_coordinates(result)
-
-
-def _with_log_coordinates(result: xr.Dataset) -> xr.Dataset:
-    """A replay that was saved without them gets NaN, since xarray joins only like with like."""
-    if LOG_ERROR not in result or "reward" not in result:
-        return result
-    for name, own_dims in LOG_COORDINATES.items():
-        if name not in result.coords:
-            sizes = {
-                k: n for k, n in result["reward"].sizes.items() if k in own_dims or k not in DIMS
-            }
-            result.coords[name] = [*sizes, LOG_AXIS], np.full([*sizes.values(), 1], np.nan)
-    return result
+    return migrated(result)
 
 
 def save_figure(figure: "Figure", stem: PathLike) -> list[Path]:

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from onlinrel_jax.analysis.files import PathLike, replacing
+from onlinrel_jax.analysis.statistics.experiments import check_paired
 from onlinrel_jax.analysis.statistics.problems import Results, problems_in
 from onlinrel_jax.analysis.statistics.runs import is_better_high
 from onlinrel_jax.analysis.statistics.tables import compare, summarize
@@ -68,7 +69,7 @@ class PaperTable:
 
         def cell(row: Any) -> str:
             if pd.isna(row.mean):
-                return "not stopped" if row.censored else "n/a"
+                return "stopped" if row.stopped else "not stopped" if row.censored else "n/a"
             both = between.join(_rounded(row.mean, row.se)).replace("-", minus)
             return bold(both) if row.bold else both
 
@@ -99,7 +100,7 @@ def paper_table(
     Args:
         results: {problem: result}, or a swept result, or one result.
         metric, level, round: as in `compare`.
-        higher_is_better: by default true of "reward" and "stopped", and false of any other metric.
+        higher_is_better: by default true only of "reward", "stopped" and "covered".
         order: the policies to show and to compare, in this order.
         labels: {policy: text}, which may hold LaTeX or Markdown.
     """
@@ -121,15 +122,18 @@ def paper_table(
     caption = (
         f"{metric_name(metric)} at {round_name(cells)}: mean ± standard error of {runs} runs. In "
         f"bold are the {'highest' if high else 'lowest'} and those not significantly worse "
-        "(paired t-test at "
-        f"{100 * (1 - level):.3g}%, with Holm's correction)."
+        f"(paired test at {100 * (1 - level):.3g}%, with Holm's correction)."
     )
+    if cells["stopped"].any():
+        caption += " A policy that stopped before that round in some run is not compared."
     return PaperTable(cells, caption, dict(labels or {}))
 
 
 def _column(result: xr.Dataset, high: bool, **options: Any) -> pd.DataFrame:
     table = summarize(result, **options)
-    table["censored"] = table.get("censored", 0)
+    check_paired(result, options["metric"])
+    table = table.assign(**{name: table.get(name, 0) for name in ("censored", "stopped")})
+    table.loc[table["stopped"] > 0, ["mean", "se"]] = np.nan  # Also if it is alone in its column.
     known = table["mean"].dropna()
     if table["runs"].max() == 1:
         raise SettingError("a table of one run has no errors: simulate more")

@@ -125,6 +125,8 @@ def _contents(
         drawings["differences"] = partial(plot_differences, result, figure=Figure, **paired)
     if "censored" in tables["summary"] and tables["summary"]["censored"].any():
         drawings = {}  # They would leave out the policies that are slowest to stop.
+    if tables["summary"]["mean"].isna().all():  # As when every policy has stopped.
+        drawings = {name: x for name, x in drawings.items() if name in ("curve", metric)}
     if is_censored(metric):
         drawings["distribution"] = partial(plot_distribution, result, metric=metric, figure=Figure)
     return {prefix + k: x for k, x in tables.items()}, {prefix + k: x for k, x in drawings.items()}

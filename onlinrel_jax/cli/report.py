@@ -43,7 +43,7 @@ def final_values(result: xr.Dataset, **shown: Any) -> str:
     shown.setdefault("metric", main_metric(result))
     table = summarize(result, **shown)
     metric, band, level = table.iloc[0][["metric", "band", "level"]]
-    numbers = table[["mean", "se", "low", "high"]].to_string(
+    numbers = table.filter(["mean", "se", "low", "high", "stopped"]).to_string(
         float_format="{:9.2f}".format, na_rep="-", max_rows=80
     )
     kind = "no band" if band == "none" else f"{100 * level:g}% {band} band"

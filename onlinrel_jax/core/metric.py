@@ -96,6 +96,7 @@ class Metric(Component):
 
     stored_as: ClassVar[Any] = np.float64  # In the result. None stands for the simulation's dtype.
     may_be_nan: ClassVar[bool] = False  # Whether NaN means "unknown", and is no error.
+    outlasts_stopping: ClassVar[bool] = False  # Whether it may be compared once a run has stopped.
 
     @abc.abstractmethod
     def init(self, problem: Problem) -> Any:

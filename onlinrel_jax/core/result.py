@@ -28,6 +28,11 @@ ON_REQUEST = {
 }
 # A metric whose variables have this attribute is infinite in a run that is censored.
 CENSORED = "censored"
+RATES = ("best_arm_error", "stopped", "covered")  # A run's value is 0 or 1.
+# A coordinate over the runs: the last round of one that stopped early, and otherwise infinity.
+STOPPED_AFTER = "stopped_after"
+# A metric with this attribute still describes a run that has stopped, as its recommendation does.
+OUTLASTS_STOPPING = "outlasts_stopping"
 # The attributes of a kept state's variable: its policy's label, and its path in the state.
 STATE_OF, LEAF = "state_of", "leaf"
 
@@ -36,6 +41,7 @@ SUMMARY_DIMS = {
     "final": ("policy", "instance", "seed"),
     "mean": ("policy", "round"),
     "sd": ("policy", "round"),
+    "skew": ("policy", "round"),
 }
 # A policy's swept setting is a coordinate along "policy", with this before its name.
 POLICY_AXIS = "policy_"

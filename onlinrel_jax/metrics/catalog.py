@@ -5,10 +5,11 @@ from typing import Any
 
 from onlinrel_jax.core.checks import check_choice, check_kind
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.identity import IDS
 from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, SECONDS, SUMMARY_DIMS
+from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, SECONDS, STOPPED_AFTER, SUMMARY_DIMS
 from onlinrel_jax.metrics import diagnostics, identification, regret
 
 SUMS = {
@@ -35,6 +36,7 @@ _OF_COVERAGE = {"covered": diagnostics.Covered(), "misses": diagnostics.Misses()
 _TRACES = _OF_CHOICE | _OF_BOUNDS | _OF_COVERAGE
 _NEED_MEANS = ("simple_regret", "best_arm_error")
 _OF_RESULTS = {*DIMS, *SUMS, *SUMS_OF_A_LOG, LOG_ERROR, *LOG_COORDINATES, SECONDS, "unit"}
+_OF_RESULTS |= {*IDS, STOPPED_AFTER}
 
 
 def traces_for(
@@ -78,6 +80,12 @@ def metrics_for(asked: Any, policies: Collection[Policy], of_log: bool) -> dict[
             raise SettingError(f"metrics holds {label!r} twice: label them, as {{label: metric}}")
         chosen[label] = metric
     return chosen
+
+
+def counter_for(policies: Collection[Policy], of_log: bool) -> dict[str, Metric]:
+    """What tells when each run stopped, whether or not that was asked. A log has `ACCEPTED`."""
+    is_needed = not of_log and any(policy.can_stop() for policy in policies)
+    return {STOPPED_AFTER: identification.Rounds()} if is_needed else {}
 
 
 def _labelled(asked: Any) -> list[tuple[Any, Any]]:

@@ -14,6 +14,7 @@ from onlinrel_jax.metrics.regret import best_mean
 
 class SimpleRegret(Latest):
     stored_as = float
+    outlasts_stopping = True
 
     def value(self, step: Step) -> Float[Array, ""]:
         return best_mean(step) - _of_recommended(step.means, step)
@@ -21,6 +22,7 @@ class SimpleRegret(Latest):
 
 class BestArmError(Latest):
     stored_as = float
+    outlasts_stopping = True
 
     def value(self, step: Step) -> Float[Array, ""]:
         return 1 - _of_recommended(tied_for_best(step.means, step.offer.available), step)
@@ -35,6 +37,8 @@ def _of_recommended(values: Array, step: Step) -> Float[Array, ""]:
 class Rounds(Metric):
     """How many were played, which stops growing once the policy has stopped or a log has ended."""
 
+    outlasts_stopping = True
+
     def init(self, problem: Problem) -> Int[Array, ""]:
         return jnp.int32(0)
 
@@ -45,6 +49,8 @@ class Rounds(Metric):
 class StoppingTime(Metric):
     """Infinite until the run stops, so that no mean can take a censored run for a finished one."""
 
+    outlasts_stopping = True
+
     def init(self, problem: Problem) -> Float[Array, ""]:
         return jnp.asarray(jnp.inf, float)
 
@@ -54,6 +60,7 @@ class StoppingTime(Metric):
 
 class Stopped(Latest):
     stored_as = float
+    outlasts_stopping = True
 
     def value(self, step: Step) -> Bool[Array, ""]:
         return step.stops

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from onlinrel_jax.analysis.statistics.intervals import reach
 from onlinrel_jax.core.checks import as_array
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.offline.estimators import Judged, effective_sample_size
@@ -62,9 +63,8 @@ class Doubt(NamedTuple):
 
     def interval(self, miss: float) -> np.ndarray:
         """It fails with probability `miss`."""
-        z = ndtri(1 - miss / 2)
-        shift = z**2 * self.slopes / 2
-        return self.centre + np.array([-1, 1]) * (shift + np.hypot(z * self.se, shift) + self.slack)
+        distances = reach(self.se, self.slopes, ndtri(1 - miss / 2)) + self.slack
+        return self.centre + np.array([-1, 1]) * distances
 
     def p_value(self) -> float:
         """The largest `miss` whose interval holds 0."""

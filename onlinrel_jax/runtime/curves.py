@@ -56,5 +56,10 @@ class Curves:
         return {name: xr.Variable(DIMS, x, attributes_of(name)) for name, x in arrays.items()}
 
     @staticmethod
+    def names(metric: str) -> list[str]:
+        """Its variables. The first holds the runs."""
+        return [metric]
+
+    @staticmethod
     def finals(result: xr.Dataset, metric: str) -> np.ndarray:
         return result[metric].values[..., -1]

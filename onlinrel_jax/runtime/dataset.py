@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.component import describe
-from onlinrel_jax.core.result import DIMS, FORMAT_VERSION
+from onlinrel_jax.core.identity import identities, over_runs
+from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, OUTLASTS_STOPPING, STOPPED_AFTER
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine.symptoms import RAISED, findings
 from onlinrel_jax.runtime.replays import summed_up
@@ -41,4 +42,20 @@ def to_dataset(
             "python_version": platform.python_version(),
         },
     )
-    return summed_up(result, request.log) if request.log else result
+    result = summed_up(result, request.log) if request.log else result
+    return _with_stops(request, result).assign_coords(identities(result))
+
+
+def _with_stops(request: Request, result: xr.Dataset) -> xr.Dataset:
+    """Turn the counter of rounds into a coordinate, which follows selections and joins."""
+    for name, metric in request.asked_metrics.items():
+        if metric.outlasts_stopping:
+            result[request.keeper.names(name)[0]].attrs[OUTLASTS_STOPPING] = 1
+    stops = xr.Variable((), np.inf)
+    if STOPPED_AFTER in request.metrics:
+        played = request.keeper.finals(result, STOPPED_AFTER)
+        stops = xr.Variable(DIMS[:-1], np.where(played < request.until, played, np.inf))
+        result = result.drop_vars(request.keeper.names(STOPPED_AFTER))
+        for name in request.sums:  # So that the analysis can tell if the coordinate is lost.
+            result[request.keeper.names(name)[0]].attrs["ancillary_variables"] = STOPPED_AFTER
+    return result.assign_coords({STOPPED_AFTER: over_runs(stops, result)})

@@ -113,7 +113,8 @@ def inspect_run(
     arrays = dict(simulation.play(*run, lambda rounds: None, shapes=shapes).arrays)
     seen = {name: (("round", *axes), arrays.pop(name)[0, 0, 0]) for name, axes in _AXES.items()}
     result = to_dataset(request, arrays, simulation.arms, simulation.dim)
-    result = result.isel(policy=0, instance=0, seed=0).rename(arm="played").assign(seen)
+    result = result.reset_coords(drop=True).isel(policy=0, instance=0, seed=0)
+    result = result.rename(arm="played").assign(seen)
     result = result.assign_coords(arm=range(simulation.arms), feature=range(simulation.dim))
     result["available"] = result["available"].astype(bool)
     played = int(result["rounds_played"][-1])

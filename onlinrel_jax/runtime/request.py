@@ -9,16 +9,16 @@ import numpy as np
 
 from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_flag, check_kind
 from onlinrel_jax.core.environment import Environment, Log
-from onlinrel_jax.core.errors import PolicyWarning, SettingError
+from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.result import STOPPED_AFTER
 from onlinrel_jax.engine.packing import dtype_name
 from onlinrel_jax.engine.replay import Replay
 from onlinrel_jax.engine.sources import Reactive, Source
-from onlinrel_jax.metrics.catalog import SUMS, SUMS_OF_A_LOG, metrics_for, traces_for
-from onlinrel_jax.metrics.identification import Stopped, StoppingTime
+from onlinrel_jax.metrics.catalog import SUMS, SUMS_OF_A_LOG, counter_for, metrics_for, traces_for
 from onlinrel_jax.runtime.curves import Curves
 from onlinrel_jax.runtime.summary import Summary
 
@@ -73,6 +73,7 @@ class Request:
             raise SettingError("environment is a log, which cannot react")
         traced = traces_for(traces, policies.values(), of_log=bool(log))
         asked = metrics_for(metrics, policies.values(), of_log=bool(log))
+        counter = counter_for(policies.values(), of_log=bool(log))
         if both := traced.keys() & asked.keys():
             raise SettingError(f"{min(both)!r} names both a trace and a metric")
         check_flag("summary", summary)
@@ -99,7 +100,7 @@ class Request:
             dtype=dtype_name(dtype),
             log=log,
             wrapped=wrapped,
-            metrics={**(SUMS_OF_A_LOG if log else SUMS), **traced, **asked},
+            metrics={**(SUMS_OF_A_LOG if log else SUMS), **traced, **asked, **counter},
             until=horizon if until is None else as_count("until", until, most=horizon),
         )
         request.check_needs(environment.unmet_needs())
@@ -127,7 +128,7 @@ class Request:
 
     @property
     def asked_metrics(self) -> dict[str, Metric]:
-        others = {*self.sums, *self.traces}
+        others = {*self.sums, *self.traces, STOPPED_AFTER}
         return {name: metric for name, metric in self.metrics.items() if name not in others}
 
     @property
@@ -167,18 +168,6 @@ class Request:
             warnings.warn(
                 f"past {_LONGEST_FLOAT32_HORIZON:,} rounds, float32 rounds off much of what a "
                 "round adds to a policy's state: use dtype float64",
-                stacklevel=4,
-            )
-
-    def warn_of_stopping(self) -> None:
-        """A policy that stops early would seem to beat those that play on."""
-        stopping = [label for label, policy in self.policies.items() if policy.can_stop()]
-        is_shown = any(isinstance(x, StoppingTime | Stopped) for x in self.metrics.values())
-        if 0 < len(stopping) < len(self.policies) and not is_shown:
-            warnings.warn(
-                f"policy {stopping[0]!r} can stop, and its regret then stands still while others "
-                "play on: add the metric 'stopped', and compare them only before it stops",
-                PolicyWarning,
                 stacklevel=4,
             )
 

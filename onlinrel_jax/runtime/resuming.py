@@ -8,7 +8,7 @@ import xarray as xr
 
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.result import DIMS
+from onlinrel_jax.core.result import DIMS, STOPPED_AFTER
 from onlinrel_jax.metrics.catalog import ON_REQUEST
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulation import Simulation
@@ -33,7 +33,7 @@ def call_of(simulation: Simulation) -> str:
         {
             "record": request.record if isinstance(request.record, int) else list(request.record),
             "traces": request.traces,
-            "metrics": describe(request.metrics),
+            "metrics": describe({k: x for k, x in request.metrics.items() if k != STOPPED_AFTER}),
             "software": digest(software()),
             "code": dict(
                 zip(["", *request.policies], [x.code_alone for x in components], strict=True)

@@ -84,7 +84,7 @@ def simulate(
     Returns:
         `regret` (pseudo-regret), `realized_regret` and `reward`, all cumulative, over
         (policy, instance, seed, round). The attributes hold every setting. With `summary`,
-        each is stored as three, such as `regret_final`, `regret_mean` and `regret_sd`.
+        each is stored as `regret_final`, `regret_mean`, `regret_sd` and `regret_skew` are.
 
     Raises:
         SettingError: before anything compiles, for a bad argument or a request too large.
@@ -146,7 +146,6 @@ def _played(
     check_memory(request, request.result_bytes(request.points) + beside + plan.working_bytes)
 
     request.warn_of_drift()
-    request.warn_of_stopping()
     kept = States(list(request.policies), request.runs, request.until) if keep_states else None
     with progress_bar(request.runs * (request.until - request.played), progress) as bar:
         if request.summary:

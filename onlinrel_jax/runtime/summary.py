@@ -1,4 +1,4 @@
-"""Summary mode: curves reduced to their means and spreads over the independent units.
+"""Summary mode: curves reduced to their means, spreads and skews over the independent units.
 
 The unit is the instance, averaged over its seeds; or the seed, if there is only one instance.
 """
@@ -19,16 +19,23 @@ class Moments(NamedTuple):
     units: int
     mean: np.ndarray
     squares: np.ndarray  # Σ (x − mean)²
+    cubes: np.ndarray  # Σ (x − mean)³
 
     def merge(self, other: "Moments") -> "Moments":
         """Chan's pairwise update, which never subtracts two large sums."""
         units, step = self.units + other.units, other.mean - self.mean
         between = step**2 * (self.units * other.units / units)
         mean = self.mean + step * (other.units / units)
-        return Moments(units, mean, self.squares + other.squares + between)
+        crossed = self.units * other.squares - other.units * self.squares
+        shifted = step * (between * (self.units - other.units) + 3 * crossed) / units
+        squares = self.squares + other.squares + between
+        return Moments(units, mean, squares, self.cubes + other.cubes + shifted)
 
     def sd(self) -> np.ndarray:
         return np.sqrt(self.squares / (self.units - 1 or np.nan))
+
+    def skew(self) -> np.ndarray:
+        return np.where(self.squares == 0, 0, self.cubes * self.units**0.5 / self.squares**1.5)
 
 
 class Part(NamedTuple):
@@ -55,7 +62,7 @@ class Summary(Curves):
         instances, seeds = target
         units = instances.size if instances.size > 1 else seeds.size
         for metric, parts in self._parts.items():
-            moments = Moments(units, arrays[f"{metric}_mean"], arrays[f"{metric}_squares"])
+            moments = Moments(units, *(arrays[f"{metric}_{x}"] for x in Moments._fields[1:]))
             parts[row].append(Part(instances.min(), seeds.min(), instances.size, moments))
 
     @np.errstate(invalid="ignore")  # A censored run is infinite.
@@ -67,6 +74,7 @@ class Summary(Curves):
             if is_censored(metric):
                 mean[np.isnan(mean)] = np.inf
             arrays |= {f"{metric}_mean": mean, f"{metric}_sd": np.array([x.sd() for x in merged])}
+            arrays[f"{metric}_skew"] = np.array([x.skew() for x in merged])
         return arrays
 
     @staticmethod
@@ -78,7 +86,9 @@ class Summary(Curves):
             units = x.mean(2) if x.shape[1] > 1 else x[:, 0]
             condensed[f"{metric}_final"] = x[..., -1].copy()
             condensed[f"{metric}_mean"] = units.mean(1)
-            condensed[f"{metric}_squares"] = units.var(1) * units.shape[1]
+            residuals = units - units.mean(1, keepdims=True)
+            condensed[f"{metric}_squares"] = np.einsum("pur,pur->pr", residuals, residuals)
+            condensed[f"{metric}_cubes"] = np.einsum("pur,pur,pur->pr", *[residuals] * 3)
         return condensed
 
     @staticmethod
@@ -96,7 +106,7 @@ class Summary(Curves):
 
     @staticmethod
     def numbers(runs: int, points: int) -> int:
-        return runs + 2 * points
+        return runs + 3 * points
 
     @staticmethod
     def variables(arrays: Arrays, instances: int, seeds: int) -> dict[str, xr.Variable]:
@@ -107,6 +117,10 @@ class Summary(Curves):
             counts = {} if part == "final" else {"instances": instances, "seeds": seeds}
             variables[name] = xr.Variable(SUMMARY_DIMS[part], array, attributes_of(metric) | counts)
         return variables
+
+    @staticmethod
+    def names(metric: str) -> list[str]:
+        return [f"{metric}_{part}" for part in SUMMARY_DIMS]
 
     @staticmethod
     def finals(result: xr.Dataset, metric: str) -> np.ndarray:
@@ -120,5 +134,6 @@ def merge_parts(parts: list[Part], instances: int) -> Moments:
         own = list(group)
         merged = functools.reduce(Moments.merge, (part.moments for part in own))
         is_one_unit = own[0].instances == 1 and instances > 1
-        wholes.append(Moments(1, merged.mean, 0 * merged.squares) if is_one_unit else merged)
+        none = 0 * merged.squares
+        wholes.append(Moments(1, merged.mean, none, none) if is_one_unit else merged)
     return functools.reduce(Moments.merge, wholes)

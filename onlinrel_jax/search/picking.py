@@ -16,10 +16,11 @@ from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.labels import Label
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.core.result import ON_REQUEST
+from onlinrel_jax.core.result import ON_REQUEST, RUN_DIMS
 from onlinrel_jax.runtime.request import Request, with_labels
 from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX
+from onlinrel_jax.search.stopping import stopped_early
 
 Families = dict[str, list[str]]  # The labels of each.
 
@@ -43,7 +44,8 @@ class Picked:
     metric: str
 
     def __repr__(self) -> str:
-        table = summarize(self.result, metric=self.metric)[["mean", "se", "runs"]]
+        table = summarize(self.result, metric=self.metric)
+        table = table.filter(["mean", "se", "runs", "censored", "stopped"])
         table.insert(0, "winner", pd.Series(self.labels))
         return f"The winners' {self.metric} on held-out instances:\n{table.rename_axis(None)}"
 
@@ -71,7 +73,7 @@ def pick_best(
         instances: how many to pick on.
         held_out: how many to judge on.
         metric: what to pick by, at the horizon.
-        higher_is_better: by default true of "reward" and "stopped", and false of any other metric.
+        higher_is_better: by default true only of "reward", "stopped" and "covered".
         options: those of `simulate`, such as `seeds`.
 
     Warns:
@@ -116,11 +118,25 @@ def winners(
     trials: xr.Dataset, families: Families, metric: str, higher_is_better: bool | None
 ) -> dict[str, str]:
     """The label of each family's best, in a result without swept dimensions."""
-    means, _ = Runs.of(trials, metric).at(None).mean_and_error()
-    losses = means.to_series() * (-1 if is_better_high(metric, higher_is_better) else 1)
+    runs = Runs.of(trials, metric).at(None)
+    sign = -1 if is_better_high(metric, higher_is_better) else 1
+    losses = sign * runs.mean_and_error()[0].to_series()
+    stopped = [label for x in runs.stopped().values() for label in x["policy"].values[x > 0]]
     for family, labels in families.items():
-        if len(labels) > 1 and losses[labels].isna().all():
+        if len(labels) == 1:
+            continue
+        if early := [label for label in labels if label in stopped]:
+            raise stopped_early(early[0], f"{metric} at the horizon cannot pick a setting")
+        if losses[labels].isna().all():
             raise SettingError(f"no setting of {family} has a mean {metric}: raise the horizon")
+        if runs.censored():  # A run that has not stopped takes the horizon at least.
+            least = np.minimum(runs.curves, runs.curves["round"]).mean(RUN_DIMS).to_series()
+            unknown = least[labels][losses[labels].isna()]
+            if len(unknown) and (sign < 0 or unknown.min() < losses[labels].min()):
+                raise SettingError(
+                    f"{unknown.idxmin()} has not stopped in every run, and may yet have the best "
+                    f"mean {metric}: raise the horizon"
+                )
     return {family: losses[labels].fillna(np.inf).idxmin() for family, labels in families.items()}
 
 

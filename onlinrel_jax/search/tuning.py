@@ -18,9 +18,11 @@ from onlinrel_jax.core.checks import as_count, check_kind, check_number
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.result import STOPPED_AFTER
 from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, Move, damped_sgd, descend
 from onlinrel_jax.search.scales import scales_for, settings_of, with_settings
+from onlinrel_jax.search.stopping import stopped_early
 
 _NEIGHBOURS = (-5, -1.5, -0.4, -0.1, 0.1, 0.4, 1.5, 5)  # Distances on a setting's scale.
 _NOTABLE_SHARE = 0.03
@@ -119,7 +121,10 @@ def tune(
         trials = enumerate(map(settings_at, points))
         policies = {f"{number}: {x}": with_settings(policy, x) for number, x in trials}
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Once is enough.
-            return play(policies, instances=instances, record=1)["regret"].values[:, :, 0, 0]
+            result = play(policies, instances=instances, record=1)
+        if (result[STOPPED_AFTER] < horizon).any():
+            raise stopped_early(type(policy).__name__, "regret at the horizon cannot tune it")
+        return result["regret"].values[:, :, 0, 0]
 
     def mean_regrets(step: int, trials: np.ndarray) -> np.ndarray:
         first = FIRST_SEARCH_INDEX + step * instances

@@ -13,12 +13,14 @@ from onlinrel_jax.analysis.statistics.tables import compare, summarize
 from onlinrel_jax.backend.devices import find_workers
 from onlinrel_jax.core.checks import as_count, check_kind, check_number
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.result import STOPPED_AFTER
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, descend
 from onlinrel_jax.search.instances import PARTS, InstanceSpace
+from onlinrel_jax.search.stopping import stopped_early
 
 _SHORTLIST, _CLOSER_LOOK = 32, 32  # Instances, and the seeds on which each is then played.
 
@@ -159,6 +161,11 @@ class _Jury:
         own, self._seed = range(self._seed, self._seed + seeds), self._seed + seeds
         planted = self._space.instances(listed)
         piece = self._simulation.play([0] * len(listed), own, lambda _: None, planted=planted)
+        if STOPPED_AFTER in piece.arrays:
+            played = piece.arrays[STOPPED_AFTER].min((1, 2, 3))
+            if played.min() < self._simulation.request.horizon:
+                label = piece.policies[played.argmin()]
+                raise stopped_early(label, "regret at the horizon cannot show its worst case")
         first, *others = piece.arrays["regret"][..., -1].mean(2)
         return (first - sum(others)).reshape(points.shape[:-1])
 

@@ -173,7 +173,6 @@ class Study:
         store.tidy()
         riskiest = max(sweep.requests, key=lambda x: x.horizon * (x.dtype == "float32"))
         riskiest.warn_of_drift()
-        riskiest.warn_of_stopping()
 
         attrs: dict[str, Any] = {"study": self._described, "new_runs": cost.new_runs}
         attrs |= {"compile_seconds": 0.0, "run_seconds": 0.0}

@@ -51,7 +51,14 @@ def plot_distribution(
     problems = problems_in(result)
     finals = [Runs.of(own, metric).at(round) for own in problems.values()]
     values = [_by_policy(runs) for runs in finals]
-    looks = Looks(order, colors, labels).of(name for own in values for name in own)
+    if not any(values):
+        raise SettingError(
+            f"no policy has a {metric} at that round, as when all have stopped: name an earlier "
+            "round, or draw the metric 'stopping_time'"
+        )
+    held = (str(name) for runs in finals for name in runs.curves["policy"].values)
+    looks = Looks(order, colors, labels).of(held)
+    looks = {name: x for name, x in looks.items() if any(name in own for own in values)}
     layout.check_size(lines=len(looks))
     if kind == "box" and any(np.isinf(own.get(x, 0)).any() for own in values for x in looks):
         raise SettingError("some runs have not stopped, which a box cannot show: use kind 'ecdf'")

@@ -118,9 +118,7 @@ def plot_differences(
         ax.plot(cell["difference"], rows, "o", color="black", markersize=3)
         ax.set_yticks(rows, list(map(as_typed, labels)), fontsize="small")
         ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"Difference in {metric.replace('_', ' ')}")
-    bars = (
-        f"Bars: {100 * level:g}% paired Student intervals, corrected for {len(table)} comparisons"
-    )
+    bars = f"Bars: {100 * level:g}% paired intervals, corrected for {len(table)} comparisons"
     bars = bars if table["runs"].max() > 1 else "No band"
     return layout.finish(drawn, f"At {round_name(table)}. {bars}; {Runs.of(result, metric)}.")
 
@@ -178,6 +176,7 @@ def _draw_series(ax: "Axes", own: pd.DataFrame, look: dict[str, Any]) -> Any:
 
 
 def _draw_heatmap(ax: "Axes", grid: pd.DataFrame, scale: str) -> None:
+    scale = scale if grid.notna().any(axis=None) else "linear"  # A logarithm needs some value.
     image = ax.imshow(grid.values, origin="lower", aspect="auto", cmap="viridis", norm=scale)
     ax.figure.colorbar(image, ax=ax)
     for axis, values in [(ax.xaxis, grid.columns), (ax.yaxis, grid.index)]:
@@ -189,4 +188,5 @@ def _draw_heatmap(ax: "Axes", grid: pd.DataFrame, scale: str) -> None:
         for (row, column), value in np.ndenumerate(grid.values):
             colour = "black" if np.asarray(image.norm(value)) > 0.5 else "white"
             text = f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+            text = "" if np.isnan(value) else text
             ax.text(column, row, text, color=colour, ha="center", va="center", fontsize="small")

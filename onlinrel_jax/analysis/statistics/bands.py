@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import stdtrit
 
+from onlinrel_jax.analysis.statistics.intervals import interval, student_multiple
 from onlinrel_jax.analysis.statistics.runs import Runs
 from onlinrel_jax.core.checks import check_choice, check_number
 from onlinrel_jax.core.result import RUN_DIMS, is_censored
 
 BANDS = {
-    "pointwise": "pointwise Student band for the mean",
+    "pointwise": "pointwise band for the mean",
     "simultaneous": "simultaneous band for the whole mean curve",
     "quantile": "quantile band across runs",
 }
@@ -24,8 +24,10 @@ def band(
 ) -> xr.Dataset:
     """The `mean` curve, with `low` and `high`, over (policy, any swept dimensions, round).
 
-    With several instances, the instance is the unit of the two confidence bands. One run gives a
-    curve and no band: `low` and `high` are NaN. The attribute `description` names the band.
+    With several instances, the instance is the unit of the two confidence bands, which reach
+    further on the side of a long tail. One run gives a curve and no band: `low` and `high` are NaN.
+    Among several policies, one is NaN after any of its runs has stopped. The attribute
+    `description` names the band.
 
     Args:
         result: from `simulate` or `load`, whole or a selection of it.
@@ -53,8 +55,7 @@ def band_of(runs: Runs, level: float, kind: str) -> xr.Dataset:
         ends = runs.curves.quantile(tails, RUN_DIMS, method=method, skipna=False)
         low, high = ends.drop_vars("quantile")
     else:
-        multiple = _multiple(runs, level, kind)
-        low, high = mean - error * multiple, mean + error * multiple
+        low, high = interval(runs, _multiple(runs, level, kind))
     attrs = {"kind": kind, "level": level, "metric": runs.curves.name, "unit": runs.unit}
     return xr.Dataset(
         {"mean": mean, "low": low, "high": high},
@@ -67,11 +68,6 @@ def check_band(level: float, kind: str) -> None:
     check_choice("the kind of band", kind, BANDS)
 
 
-def student_multiple(level: float, units: int, comparisons: int = 1) -> float:
-    """Standard errors in a half-width, with Bonferroni's correction for several comparisons."""
-    return float(-stdtrit(units - 1, (1 - level) / (2 * comparisons)))
-
-
 def _multiple(runs: Runs, level: float, kind: str) -> float | xr.DataArray:
     if kind == "pointwise":
         return student_multiple(level, runs.unit_count)
@@ -79,7 +75,7 @@ def _multiple(runs: Runs, level: float, kind: str) -> float | xr.DataArray:
         return student_multiple(level, runs.unit_count, runs.curves.sizes["round"])
     return xr.apply_ufunc(
         _simultaneous_multiple,
-        runs.units(),
+        runs.units,
         kwargs={"level": level},
         input_core_dims=[["unit", "round"]],
         vectorize=True,
@@ -92,7 +88,7 @@ def _simultaneous_multiple(curves: np.ndarray, level: float) -> float:
     Bonferroni's bound stands in where there are too few sign patterns, or too few resamples for
     so high a level.
     """
-    curves = curves[:, ~np.isnan(curves).all(0)]  # Rounds that only another horizon recorded.
+    curves = curves[:, ~np.isnan(curves).any(0)]  # Rounds of another horizon, or after a stop.
     count, points = curves.shape
     if not points:
         return np.nan

@@ -10,7 +10,7 @@ import xarray as xr
 
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.log_error import LOG_AXIS, LOG_COORDINATES, LOG_FACTS, RUN_SUMS, log_error
-from onlinrel_jax.core.result import DIMS, LOG_ERROR, RUN_DIMS, SUMMARY_DIMS
+from onlinrel_jax.core.result import DIMS, RUN_DIMS, SUMMARY_DIMS
 
 
 def over(values: xr.DataArray, dims: tuple[str, ...]) -> xr.DataArray:
@@ -61,45 +61,33 @@ def check_runs_are_whole(curves: xr.DataArray, accepted: xr.DataArray | None = N
 def shared_error(result: xr.Dataset, reward: xr.DataArray) -> xr.DataArray:
     """The error that is due to the log, for just the runs that `result` holds."""
     result = result.isel({LOG_AXIS: 0}, missing_dims="ignore")
-    if not all(name in result.coords and result[name].notnull().any() for name in LOG_COORDINATES):
-        stored = over(result[LOG_ERROR], ("policy", "round")).drop_vars(
-            LOG_COORDINATES, errors="ignore"
+    if not set(LOG_COORDINATES) <= set(result.coords):
+        raise SettingError(
+            "result has lost the coordinates from which a log's error is found, as in a "
+            "subtraction of results: pass it as simulate or ol.load gave it, and use compare"
         )
-        if (stored <= 0).any():  # As after a subtraction of results.
-            raise _changed_reward()
-        return (stored**2).mean(_run_dims(stored), skipna=False) ** 0.5
     sums = [over(result[name], DIMS).reset_coords(drop=True) for name in RUN_SUMS]
-    error = log_error(*sums, *(_of_one_log(result[name]) for name in LOG_FACTS))
+    rounds, *variances = (result[name].reset_coords(drop=True) for name in LOG_FACTS)
+    if (rounds.min(_run_dims(rounds)) < rounds.max(_run_dims(rounds))).any():
+        raise SettingError(
+            "result joins replays whose errors from the log cannot be pooled: simulate them in one "
+            "call, or join them along a new dimension, as xr.concat(results, 'log')"
+        )
+    error = log_error(*sums, *(x.mean(_run_dims(x)) for x in (rounds, *variances)))
     if sums[0].variable.broadcast_equals(reward.variable):
         return error
     scale = (reward * sums[0]).sum(RUN_DIMS) / (sums[0] ** 2).sum(RUN_DIMS)
     if (abs(reward - scale.fillna(0) * sums[0]) > 1e-5 * abs(reward)).any():
-        raise _changed_reward()
+        raise SettingError(
+            "result's reward has been changed by more than a factor, so its error from the log is "
+            "unknown: take the statistics first, or use compare for differences"
+        )
     return error * abs(scale)
 
 
-def _changed_reward() -> SettingError:
-    return SettingError(
-        "result's reward has been changed by more than a factor, so its error from the log is "
-        "unknown: take the statistics first, or use compare for differences"
-    )
-
-
-def _of_one_log(fact: xr.DataArray) -> xr.DataArray:
-    least, most = fact.min(_run_dims(fact)), fact.max(_run_dims(fact))
-    if (least < most).any():
-        raise SettingError(
-            "result joins replays of different logs as runs of one: join them along a new "
-            "dimension, as xr.concat(results, 'log')"
-        )
-    return least.reset_coords(drop=True)
-
-
-def summary_parts(
-    result: xr.Dataset, metric: str
-) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray, bool]:
-    """A summary's final values, mean and sd, and whether the last two are those of its runs."""
-    final, mean, sd = (
+def summary_parts(result: xr.Dataset, metric: str) -> tuple[xr.DataArray, xr.Dataset, bool]:
+    """A summary's final values, its moments, and whether those are the moments of its runs."""
+    final, mean, sd, skew = (
         over(result[f"{metric}_{part}"], dims).rename(metric) for part, dims in SUMMARY_DIMS.items()
     )
     horizon = result.coords.get("horizon", result.attrs.get("horizon"))
@@ -126,12 +114,8 @@ def summary_parts(
     if (mean.notnull() & (rounds > horizon)).any() or (checked & ~explained).any():
         raise _unknown_horizons()
     whole = not _run_dims(mean) and spare == [0, 0] and (unjoined or bool(checked.any()))
-    return (
-        final,
-        mean,
-        sd,
-        whole and _spreads_agree(final, sd.where(rounds == horizon).max("round")),
-    )
+    moments = xr.Dataset({"mean": mean, "sd": sd, "skew": skew})
+    return final, moments, whole and _spreads_agree(final, sd.where(rounds == horizon).max("round"))
 
 
 def _spreads_agree(final: xr.DataArray, sd: xr.DataArray) -> bool:

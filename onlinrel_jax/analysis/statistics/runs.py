@@ -1,12 +1,14 @@
 """Finds the independent units among a result's runs. Every error bar rests on them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import xarray as xr
 
+from onlinrel_jax.analysis.statistics.experiments import check_pooled
 from onlinrel_jax.analysis.statistics.joins import (
     check_runs_are_whole,
     over,
@@ -15,16 +17,22 @@ from onlinrel_jax.analysis.statistics.joins import (
 )
 from onlinrel_jax.core.checks import check_choice, check_flag
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.identity import IDS
 from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.result import (
     ACCEPTED,
     DIMS,
     LOG_ERROR,
     METRICS,
+    ON_REQUEST,
+    OUTLASTS_STOPPING,
+    RATES,
     RUN_DIMS,
     SECONDS,
     STATE_OF,
+    STOPPED_AFTER,
     SUMMARY_DIMS,
+    TRACES,
     is_censored,
 )
 
@@ -37,9 +45,13 @@ class Runs:
     instances, a unit is an instance, averaged over its seeds. With one, a unit is a seed.
     """
 
-    curves: xr.DataArray  # Over policy, instance, seed, round, and any swept dimensions.
+    recorded: xr.DataArray  # Over policy, instance, seed, round, and any swept dimensions.
+    _: KW_ONLY
     # Of a replay: the standard error that all runs share, since they read the same log.
-    log_error: xr.DataArray | None = field(default=None, kw_only=True)
+    log_error: xr.DataArray | None = None
+    # Each run's last round, if some stopped early and the metric then merely stands still.
+    stopped_after: xr.DataArray | None = None
+    values_are: Literal["numbers", "rates", "differences of rates"] = "numbers"
 
     @staticmethod
     def of(result: xr.Dataset, metric: str) -> "Runs":
@@ -48,29 +60,35 @@ class Runs:
         if LOG_ERROR in result and "regret" in str(metric):
             raise SettingError("the replay of a log has no regret: pass the metric 'reward'")
         check_choice("metric", metric, metrics_in(result))
-        if metric not in result:
-            return Summary(*summary_parts(result, metric))
-        if result[metric].attrs.get("ancillary_variables") == LOG_ERROR and LOG_ERROR not in result:
-            raise SettingError(f"result has lost {LOG_ERROR!r}, which the bands of a log need")
-        curves = over(result[metric].astype(float, copy=False), DIMS)
-        if metric in METRICS and (LOG_ERROR not in result or ACCEPTED in result):
-            check_runs_are_whole(curves, result.get(ACCEPTED))
-        curves = curves.drop_vars(LOG_COORDINATES, errors="ignore")
-        if metric == "reward" and LOG_ERROR in result:
-            return Runs(curves, log_error=shared_error(result, curves))
-        return Runs(curves)
+        check_pooled(result, metric)
+        stops = _stops(result, metric)
+        result = result.drop_vars([*IDS, STOPPED_AFTER], errors="ignore")
+        runs = _read(result, metric)
+        is_rate = _is_rate(metric, runs.recorded, result.get(f"{metric}_mean", runs.recorded))
+        return replace(runs, stopped_after=stops, values_are="rates" if is_rate else "numbers")
+
+    @cached_property
+    def curves(self) -> xr.DataArray:
+        return self._while_playing(self.recorded)
+
+    def _while_playing(self, values: xr.DataArray) -> xr.DataArray:
+        """Beside other policies, one has no value at a round that some of its runs did not play."""
+        if self.stopped_after is None or values.sizes["policy"] == 1:
+            return values
+        return values.where(~(values["round"] > self.stopped_after.min(RUN_DIMS)))
 
     def all_curves(self, needed_by: str) -> xr.DataArray:
         return self.curves
 
     @property
     def unit(self) -> str:
-        return "instance" if self.curves.sizes["instance"] > 1 else "seed"
+        return "instance" if self.recorded.sizes["instance"] > 1 else "seed"
 
     @property
     def unit_count(self) -> int:
-        return self.curves.sizes[self.unit]
+        return self.recorded.sizes[self.unit]
 
+    @cached_property
     def units(self) -> xr.DataArray:
         """The curves of the units, along the dimension "unit"."""
         within = "seed" if self.unit == "instance" else "instance"
@@ -82,19 +100,41 @@ class Runs:
             return {}
         return {"censored": (~(abs(self.curves) < np.inf)).sum(RUN_DIMS)}
 
+    def stopped(self) -> dict[str, xr.DataArray]:
+        """A table's column for how many runs stopped before its round, if any did."""
+        if self.stopped_after is None:
+            return {}
+        counts = (self.stopped_after < self.recorded["round"]).sum(RUN_DIMS)
+        return {"stopped": counts} if counts.any() else {}
+
     def _uncensored(self, means: xr.DataArray) -> xr.DataArray:
         """A mean is unknown while any of its runs has not stopped."""
         return means.where(np.isfinite(means)) if is_censored(self.curves.name) else means
 
     def mean_and_error(self) -> tuple[xr.DataArray, xr.DataArray]:
         """The mean and its standard error, which is NaN for one unit."""
-        units = self.units()
-        mean = units.mean("unit", skipna=False)
-        if self.unit_count == 1:
-            return mean, mean * np.nan
+        error = self.sd() / np.sqrt(self.unit_count)
+        shared = self.log_error
+        return self._moments["mean"], error if shared is None else (error**2 + shared**2) ** 0.5
+
+    def sd(self) -> xr.DataArray:
+        """Between units."""
+        return self._moments["sd"]
+
+    def skewness(self) -> xr.DataArray:
+        return self._moments["skew"]
+
+    @cached_property
+    def _moments(self) -> xr.Dataset:
+        count, mean = self.unit_count, self.units.mean("unit", skipna=False)
         with np.errstate(invalid="ignore"):  # A width before any data is infinite.
-            error = units.std("unit", ddof=1, skipna=False) / np.sqrt(self.unit_count)
-        return mean, error if self.log_error is None else (error**2 + self.log_error**2) ** 0.5
+            residuals = (self.units - mean).drop_vars("unit", errors="ignore")
+            squares, cubes = (
+                xr.dot(*[residuals] * power, dim="unit", optimize=False) for power in (2, 3)
+            )
+        skew = (cubes * count**0.5 / squares**1.5).where(squares != 0, 0)
+        sd = (squares / (count - 1 or np.nan)) ** 0.5
+        return xr.Dataset({"mean": mean, "sd": sd, "skew": skew})
 
     def median(self) -> xr.DataArray:
         return self.curves.median(("instance", "seed"), skipna=False)
@@ -104,38 +144,46 @@ class Runs:
 
         Of a replay, that is the last which all runs reached.
         """
-        return self._mapped(_round_picker(self.curves, round, of_log=self.log_error is not None))
+        pick = _round_picker(self.recorded, round, of_log=self.log_error is not None)
+        shared = None if self.log_error is None else pick(self.log_error)
+        return replace(self, recorded=pick(self.recorded), log_error=shared)
 
     def differences(self, first: list[str], second: list[str]) -> "Runs":
         """Run by run. Two policies may use different rows of a log, so its errors add."""
-        a, b = (self._mapped(partial(_of_policies, labels)) for labels in (first, second))
-        if a.log_error is None or b.log_error is None:
-            return Runs(a.curves - b.curves)
-        return Runs(a.curves - b.curves, log_error=(a.log_error**2 + b.log_error**2) ** 0.5)
 
-    def _mapped(self, change: Callable[[xr.DataArray], xr.DataArray]) -> "Runs":
-        shared = None if self.log_error is None else change(self.log_error)
-        return Runs(change(self.curves), log_error=shared)
+        def paired(values: xr.DataArray | None, join: Callable) -> xr.DataArray | None:
+            if values is None:
+                return None
+            return join(*(values.sel(policy=x).drop_vars("policy") for x in (first, second)))
+
+        return Runs(
+            paired(self.curves, np.subtract).rename(self.curves.name),  # type: ignore[union-attr]
+            log_error=paired(self.log_error, np.hypot),
+            stopped_after=paired(self.stopped_after, np.fmin),
+            values_are="differences of rates" if self.values_are == "rates" else "numbers",
+        )
 
     def counts(self) -> dict[str, int]:
-        instances, seeds = self.curves.sizes["instance"], self.curves.sizes["seed"]
+        instances, seeds = self.recorded.sizes["instance"], self.recorded.sizes["seed"]
         return {"runs": instances * seeds, "instances": instances, "seeds": seeds}
 
     def __str__(self) -> str:
         runs, instances, seeds = self.counts().values()
-        if runs == 1:
-            return "1 run"
         text = f"{runs:,} runs ({_counted(instances, 'instance')} × {_counted(seeds, 'seed')})"
-        return text if self.log_error is None else f"{text} of one log"
+        text = "1 run" if runs == 1 else text if self.log_error is None else f"{text} of one log"
+        if not self.stopped():
+            return text
+        if self.recorded.sizes["policy"] == 1:
+            return f"{text}; a run that has stopped keeps its last value"
+        return f"{text}; a policy has no value once one of its runs has stopped"
 
 
 @dataclass(frozen=True)
 class Summary(Runs):
     """A result of summary mode. Its `curves` hold the last round alone."""
 
-    mean: xr.DataArray
-    sd: xr.DataArray  # Between units.
-    whole: bool  # Whether those two describe just the runs in `curves`.
+    moments: xr.Dataset  # The mean, and the sd and the skew between units.
+    whole: bool  # Whether those describe just the runs in `curves`.
 
     def all_curves(self, needed_by: str) -> xr.DataArray:
         raise SettingError(
@@ -143,36 +191,76 @@ class Summary(Runs):
             "which keeps runs only at the horizon"
         )
 
-    def mean_and_error(self) -> tuple[xr.DataArray, xr.DataArray]:
+    @cached_property
+    def _moments(self) -> xr.Dataset:
         if not self.whole:
             self.all_curves("the mean curve of a join, a difference or a selection of runs")
-        mean, sd = self._uncensored(self.mean.drop_attrs()), self.sd.drop_attrs()
-        return mean, sd / np.sqrt(self.unit_count)
+        moments = self.moments.drop_attrs()
+        return moments.assign(mean=self._uncensored(moments["mean"])).map(self._while_playing)
 
     def median(self) -> xr.DataArray:
-        return self.mean * np.nan
+        return self.moments["mean"] * np.nan
 
     def censored(self) -> dict[str, xr.DataArray]:
-        return dict.fromkeys(super().censored(), self.mean * np.nan)
+        return dict.fromkeys(super().censored(), self.median())
 
     def at(self, round: int | None) -> Runs:
-        mean, sd = map(_round_picker(self.mean, round), (self.mean, self.sd))
-        if (self.curves["round"].variable == mean["round"].variable).all():
-            return Runs(self.curves)
-        return Summary(
-            self.curves.assign_coords(round=mean["round"].variable), mean, sd, self.whole
-        )
+        pick = _round_picker(self.moments["mean"].rename(self.recorded.name), round)
+        moments = self.moments.map(pick, keep_attrs=True)
+        if (self.recorded["round"].variable == moments["round"].variable).all():
+            return Runs(self.recorded, stopped_after=self.stopped_after, values_are=self.values_are)
+        finals = self.recorded.assign_coords(round=moments["round"].variable)
+        return replace(self, recorded=finals, moments=moments)
+
+
+def _read(result: xr.Dataset, metric: str) -> Runs:
+    if metric not in result:
+        return Summary(*summary_parts(result, metric))
+    if result[metric].attrs.get("ancillary_variables") == LOG_ERROR and LOG_ERROR not in result:
+        raise SettingError(f"result has lost {LOG_ERROR!r}, which the bands of a log need")
+    curves = over(result[metric].astype(float, copy=False), DIMS)
+    if metric in METRICS and (LOG_ERROR not in result or ACCEPTED in result):
+        check_runs_are_whole(curves, result.get(ACCEPTED))
+    curves = curves.drop_vars(LOG_COORDINATES, errors="ignore")
+    if metric == "reward" and LOG_ERROR in result:
+        return Runs(curves, log_error=shared_error(result, curves))
+    return Runs(curves)
+
+
+def _stops(result: xr.Dataset, metric: str) -> xr.DataArray | None:
+    attrs = result[metric if metric in result else f"{metric}_final"].attrs
+    if OUTLASTS_STOPPING in attrs or metric in ON_REQUEST.keys() - {"switches"}:
+        return None
+    if STOPPED_AFTER not in result.variables:
+        if attrs.get("ancillary_variables") == STOPPED_AFTER:
+            raise SettingError(
+                f"result has lost {STOPPED_AFTER!r}, which tells the rounds that each run played: "
+                "keep its coordinates, and use compare or baseline for differences"
+            )
+        return None
+    stops = result[STOPPED_AFTER]
+    if not (stops < np.inf).any():
+        return None
+    stops = stops.min("round") if "round" in stops.dims else stops
+    return over(stops, DIMS[:-1]).reset_coords(drop=True)
+
+
+def _is_rate(metric: str, runs: xr.DataArray, means: xr.DataArray) -> bool:
+    """A metric of the user's own is one if it holds only 0 and 1."""
+    if metric in METRICS | ON_REQUEST | TRACES:
+        return metric in RATES
+    return bool((runs.isin([0, 1]) | runs.isnull()).all() and not (abs(means - 0.5) > 0.5).any())
 
 
 def is_better_high(metric: str, declared: bool | None) -> bool:
     if declared is None:
-        return metric in ("reward", "stopped")
+        return metric in ("reward", "stopped", "covered")
     check_flag("higher_is_better", declared)
     return declared
 
 
 def metrics_in(result: xr.Dataset) -> list[str]:
-    others = "arm", ACCEPTED, LOG_ERROR, SECONDS
+    others = "arm", ACCEPTED, LOG_ERROR, SECONDS, STOPPED_AFTER, *IDS
     names = [str(k) for k, x in result.items() if k not in others and STATE_OF not in x.attrs]
     stems = [x.removesuffix("_mean") for x in names if METRICS.keys().isdisjoint(names)]
     return [x for x in stems if {f"{x}_{part}" for part in SUMMARY_DIMS} <= set(names)] or names
@@ -204,10 +292,6 @@ def _round_picker(
                 "results with different horizons are joined: name a round that they all have"
             )
     return lambda values: values.isel(round=place)
-
-
-def _of_policies(labels: list[str], values: xr.DataArray) -> xr.DataArray:
-    return values.sel(policy=labels).drop_vars("policy")
 
 
 def main_metric(result: xr.Dataset) -> str:

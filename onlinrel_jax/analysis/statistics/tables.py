@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import stdtr
 
-from onlinrel_jax.analysis.statistics.bands import band_of, student_multiple
+from onlinrel_jax.analysis.statistics.bands import band_of
+from onlinrel_jax.analysis.statistics.experiments import check_paired
+from onlinrel_jax.analysis.statistics.intervals import interval, p_value, student_multiple
 from onlinrel_jax.analysis.statistics.runs import Runs
 from onlinrel_jax.core.checks import check_choice, check_number
 from onlinrel_jax.core.errors import SettingError
@@ -28,7 +29,8 @@ def summarize(
     The columns are `mean`, its standard error `se`, the band's `low` and `high`, the `median` of
     the runs, and what they describe. The other arguments are those of `band`. For
     "stopping_time", `censored` counts the runs that have not stopped, and if there are any the
-    mean is NaN.
+    mean is NaN. `stopped` counts any runs that stopped before the round. Among several policies,
+    one with such runs has no regret or reward there: its row is NaN.
     """
     runs = Runs.of(result, metric)
     final = runs.at(round)
@@ -43,7 +45,8 @@ def summarize(
         "low": bands["low"],
         "high": bands["high"],
         "median": final.median(),
-    } | final.censored()
+    }
+    columns |= final.censored() | final.stopped()
     name = kind if runs.unit_count > 1 else "none"
     table = _frame(columns, when)
     return table.assign(
@@ -63,7 +66,8 @@ def compare(
     """Paired differences, `policy` minus `versus`, at the last round or another recorded one.
 
     Policies see the same draws, so differences are taken run by run, which cancels much noise.
-    The columns are `difference`, `se`, `low`, `high`, Student's `p_value` and `p_adjusted`.
+    The columns are `difference`, `se`, `low`, `high`, `p_value` and `p_adjusted`. They are NaN
+    where `stopped` counts runs in which either policy did not play that round.
 
     Args:
         result: from `simulate` or `load`.
@@ -77,30 +81,25 @@ def compare(
     check_number("level", level, above=0, below=1)
     check_choice("correction", correction, CORRECTIONS)
     runs = Runs.of(result, metric).at(round)
+    check_paired(result, metric)
     finals = runs.all_curves("a comparison before the horizon")
     pairs = pairs_of([str(label) for label in finals["policy"].values], baseline)
     paired = runs.differences(*map(list, zip(*pairs, strict=True)))
     difference, error = paired.mean_and_error()
-    columns = {"difference": difference, "se": error} | paired.censored()
+    tests = 1 if correction == "none" else difference.size
+    low, high = interval(paired, student_multiple(level, runs.unit_count, tests))
+    columns = {"difference": difference, "se": error} | paired.censored() | paired.stopped()
+    columns |= {"low": low, "high": high, "p_value": p_value(paired)}
     table = _frame(columns, finals["round"]).reset_index()
     when = table.pop("round")
     labels = np.array(pairs)[table.pop("policy")]
     table.insert(0, "policy", labels[:, 0])
     table.insert(1, "versus", labels[:, 1])
-
-    tests = 1 if correction == "none" else len(table)
-    half_width = table["se"] * student_multiple(level, runs.unit_count, tests)
-    # Two policies that agree in every run give 0/0, and no evidence of a difference.
-    t = (table["difference"] / table["se"]).mask((table["difference"] == 0) & (table["se"] == 0), 0)
-    p_values = 2 * stdtr(runs.unit_count - 1, -t.abs().to_numpy())
     return table.assign(
-        low=table["difference"] - half_width,
-        high=table["difference"] + half_width,
-        p_value=p_values,
-        p_adjusted=adjusted(p_values, correction),
+        p_adjusted=adjusted(table["p_value"].to_numpy(), correction),
         metric=metric,
         round=when,
-        band="paired Student" if runs.unit_count > 1 else "none",
+        band="paired" if runs.unit_count > 1 else "none",
         level=level,
         correction=correction,
         **runs.counts(),
