@@ -179,7 +179,7 @@ def test_a_replay_whose_reward_alone_is_changed():
     pd.testing.assert_frame_equal(band(result.assign(reward=result.reward * 9)), band(result) * 9)
     with pytest.raises(ol.SettingError, match="more than a factor"):
         band(result.assign(reward=result.reward + 1))
-    assert set(result["reward"].coords) == set(result["reward"].dims)
+    assert not [name for name in result["reward"].coords if name.startswith("log_")]
 
 
 def test_a_difference_of_summaries_has_no_band():

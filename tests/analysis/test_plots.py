@@ -23,7 +23,7 @@ def test_a_plot_shows_the_band_and_names_it():
     _, given = plt.subplots()
     assert ol.plot_regret(RESULT, given, level=0.9) is given
     title = given.get_title()
-    assert title == "90% pointwise Student band for the mean; 10 runs (5 instances × 2 seeds)"
+    assert title == "90% pointwise band for the mean; 10 runs (5 instances × 2 seeds)"
     bands = ol.band(RESULT, 0.9)
     np.testing.assert_allclose([line.get_ydata() for line in given.lines], bands["mean"])
     assert shaded(given, 1).max() == bands["high"][1].max()

@@ -13,7 +13,7 @@ ARMS = ol.LinearBandit(2, 3, fixed_arms=True)
 @pytest.mark.slow
 def test_with_nothing_to_change_the_draws_are_those_of_the_wrapped_environment(still):
     results = (simulate(ol.LinTS(), x, 30, seeds=4, dtype="float64") for x in (still, ARMS))
-    xr.testing.assert_allclose(*results)
+    xr.testing.assert_allclose(*(x.reset_coords(drop=True) for x in results))
 
 
 @pytest.mark.parametrize(

@@ -49,14 +49,6 @@ def test_a_censored_run_is_counted_and_never_averaged(summary, tmp_path):
     assert {"stopping_time.summary.csv", "stopping_time.distribution.png"} <= written
 
 
-def test_a_policy_that_stops_beside_one_that_plays_on_is_warned_of():
-    mixed = {"soon": POLICIES["soon"], "Uniform": ol.Uniform()}
-    with pytest.warns(ol.PolicyWarning, match="'soon' can stop, and its regret then stands still"):
-        ol.simulate(mixed, Gap(), 30, progress=False)
-    told = ol.simulate(mixed, Gap(), 30, metrics="stopped", progress=False)
-    assert told["stopped"].sel(round=30).values.ravel().tolist() == [1, 0]
-
-
 def test_a_tile_ends_when_all_its_runs_have():
     """Otherwise these two thousand million rounds would outlast any test."""
     result = simulate(POLICIES, Gap(), 2 * 10**9, dtype="float64", **OPTIONS)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 
 import onlinrel_jax as ol
 from onlinrel_jax.runtime import simulation
@@ -53,7 +54,8 @@ def test_final_values_follow_a_selection_of_runs():
 
 def test_moments_keep_a_small_spread_beside_a_huge_mean():
     values = 1e9 + np.random.default_rng(0).normal(size=1000)
-    merged = Moments(1, values[0], 0.0)
+    merged = Moments(1, values[0], 0.0, 0.0)
     for value in values[1:]:
-        merged = merged.merge(Moments(1, value, 0.0))
+        merged = merged.merge(Moments(1, value, 0.0, 0.0))
     assert merged.sd() == pytest.approx(values.std(ddof=1), rel=1e-6)
+    assert merged.skew() == pytest.approx(stats.skew(values), rel=1e-4)

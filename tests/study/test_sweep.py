@@ -40,7 +40,12 @@ def test_each_cell_is_its_own_simulation(run, tmp_path):
             alone(noise_sd, horizon, traces="arm"),
         )
         own = cell.sel(round=expected["round"]).reset_coords(drop=True)
-        xr.testing.assert_equal(own, expected)
+        xr.testing.assert_equal(own, expected.reset_coords(drop=True))
+        assert all(
+            cell[name].variable.equals(x.variable)
+            for name, x in expected.coords.items()
+            if name != "round"
+        )
         others = cell.drop_sel(round=expected["round"])
         assert others["regret"].isnull().all()
         assert (others["arm"] == -1).all()
