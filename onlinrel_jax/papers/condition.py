@@ -11,7 +11,7 @@ from onlinrel_jax.core.checks import check_kind
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.core.result import DIMS
+from onlinrel_jax.core.result import DIMS, STOPPED_AFTER
 from onlinrel_jax.runtime.redraw import Redrawer
 from onlinrel_jax.runtime.simulate import simulate
 
@@ -65,6 +65,8 @@ def estimate_c(
     dim, arms = played.attrs["dim"], played["arm"]
     if horizon < dim:
         raise SettingError(f"horizon must be at least dim, {dim}, to hold one block of rounds")
+    if (played[STOPPED_AFTER] < horizon).any():
+        raise SettingError("policy stopped before the horizon: use one that plays on, or lower it")
     norms = [
         [
             block_norms(redrawer.rounds(instance, seed, len(own)).features[range(len(own)), own])

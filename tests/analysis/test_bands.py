@@ -49,7 +49,11 @@ def random_walks(experiments, instances):
 @pytest.mark.slow
 def test_a_simultaneous_band_covers_the_whole_curve(instances):
     result = random_walks(1500, instances)
-    assert_within_errors(covers(ol.band(result, 0.9, kind="simultaneous"), 0).all(1), 0.9)
+    bands = ol.band(result, 0.9, kind="simultaneous")
+    assert covers(bands, 0).all(1).mean() >= 0.9 - 4 * (0.9 * 0.1 / 1500) ** 0.5
+    # These walks have no skew, so the band is exact without the side that allows for it.
+    half = np.minimum(bands["high"] - bands["mean"], bands["mean"] - bands["low"])
+    assert_within_errors((abs(bands["mean"]) <= half).all("round"), 0.9)
     assert covers(ol.band(result, 0.9), 0).all(1).mean() < 0.65
 
 

@@ -124,6 +124,8 @@ def test_searches_by_regret_are_refused():
         ol.tune(Quitter(), Gap(), 60, "first", steps=2, **small)
     with pytest.raises(ol.SettingError, match="Quitter stopped before the horizon"):
         ol.worst_case(Always(), ol.LinearBandit(2, 2), 60, Quitter(), steps=2, **small)
+    with pytest.raises(ol.SettingError, match="stopped before the horizon"):
+        ol.estimate_c(Quitter(), Gap(), 60, progress=False)
 
 
 @pytest.mark.filterwarnings("ignore:the winner")
