@@ -127,7 +127,7 @@ def _with_counters_in_states(result: xr.Dataset) -> xr.Dataset:
         played = result[name]
         if (label := played.attrs[STATE_OF]) in stops["policy"]:
             own = stops.sel(policy=label) if "policy" in stops.dims else stops
-            counter = np.minimum(played.variable, own.variable).astype(np.int32)
+            counter = played.variable.clip(max=own.variable).astype(np.int32)
             counter.attrs = {STATE_OF: label, LEAF: leaf}
             result = result.assign({name.removesuffix("played") + leaf: counter})
     return result

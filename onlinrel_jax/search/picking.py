@@ -130,7 +130,7 @@ def winners(
         if losses[labels].isna().all():
             raise SettingError(f"no setting of {family} has a mean {metric}: raise the horizon")
         if runs.censored():  # A run that has not stopped takes the horizon at least.
-            least = np.minimum(runs.curves, runs.curves["round"]).mean(RUN_DIMS).to_series()
+            least = runs.curves.clip(max=runs.curves["round"].item()).mean(RUN_DIMS).to_series()
             unknown = least[labels][losses[labels].isna()]
             if len(unknown) and (sign < 0 or unknown.min() < losses[labels].min()):
                 raise SettingError(

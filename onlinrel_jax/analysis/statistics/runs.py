@@ -15,6 +15,7 @@ from onlinrel_jax.analysis.statistics.joins import (
     shared_error,
     summary_parts,
 )
+from onlinrel_jax.analysis.statistics.rounds import round_picker
 from onlinrel_jax.core.checks import check_choice, check_flag
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.identity import IDS
@@ -144,7 +145,7 @@ class Runs:
 
         Of a replay, that is the last which all runs reached.
         """
-        pick = _round_picker(self.recorded, round, of_log=self.log_error is not None)
+        pick = round_picker(self.recorded, round, of_log=self.log_error is not None)
         shared = None if self.log_error is None else pick(self.log_error)
         return replace(self, recorded=pick(self.recorded), log_error=shared)
 
@@ -205,7 +206,7 @@ class Summary(Runs):
         return dict.fromkeys(super().censored(), self.median())
 
     def at(self, round: int | None) -> Runs:
-        pick = _round_picker(self.moments["mean"].rename(self.recorded.name), round)
+        pick = round_picker(self.moments["mean"].rename(self.recorded.name), round)
         moments = self.moments.map(pick, keep_attrs=True)
         if (self.recorded["round"].variable == moments["round"].variable).all():
             return Runs(self.recorded, stopped_after=self.stopped_after, values_are=self.values_are)
@@ -264,34 +265,6 @@ def metrics_in(result: xr.Dataset) -> list[str]:
     names = [str(k) for k, x in result.items() if k not in others and STATE_OF not in x.attrs]
     stems = [x.removesuffix("_mean") for x in names if METRICS.keys().isdisjoint(names)]
     return [x for x in stems if {f"{x}_{part}" for part in SUMMARY_DIMS} <= set(names)] or names
-
-
-def _round_picker(
-    curves: xr.DataArray, round: int | None, *, of_log: bool = False
-) -> Callable[[xr.DataArray], xr.DataArray]:
-    """What selects that round, or the last, from an array like `curves`."""
-    rounds, known = curves["round"], curves.notnull()
-    if round is None:
-        others = set(curves.dims) - {"horizon", "round"}
-        reached = known.all(others) if of_log else known.any(others)
-        if of_log and not reached.any():
-            raise SettingError(
-                f"the log ran out in some runs before round {rounds.min().item():,}, the first "
-                "that was recorded: lower the horizon, or use ol.estimate_value"
-            )
-        place = rounds.where(reached, 0).argmax("round").variable
-    elif round in rounds.values:
-        place = rounds.values.tolist().index(round)
-    else:
-        raise SettingError(f"round {round!r} was not recorded")
-    if curves.name in METRICS and "horizon" not in curves.dims and not of_log:
-        known = known.any(set(RUN_DIMS) & set(curves.dims))
-        if (known.any("round") & ~known.isel(round=place)).any():
-            raise SettingError(
-                f"round {rounds[place].item():,} was not recorded in all of the result, as when "
-                "results with different horizons are joined: name a round that they all have"
-            )
-    return lambda values: values.isel(round=place)
 
 
 def main_metric(result: xr.Dataset) -> str:
