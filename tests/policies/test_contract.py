@@ -7,7 +7,7 @@ import optax
 import pytest
 
 import onlinrel_jax as ol
-from tests.helpers import assert_within_errors, every_policy, exhaustive_but, simulate
+from tests.helpers import assert_within_errors, every_policy, simulate
 
 
 class GradientGreedy(ol.IndexPolicy):
@@ -82,9 +82,7 @@ def test_learns(label, result):
     assert final.sel(policy=label) < 0.7 * final.sel(policy="Uniform")
 
 
-@pytest.mark.parametrize(
-    "label", exhaustive_but(["OnLinRel", "SupLinRel", "LinTS", "user's"], POLICIES)
-)
+@pytest.mark.parametrize("label", POLICIES)
 @pytest.mark.slow
 def test_agent_chooses_as_the_engine_does(label, data, result):
     agent = ol.Agent(POLICIES[label], DIM, ARMS, HORIZON, seed=3, dtype="float64")
@@ -105,7 +103,6 @@ def test_keeps_no_history(label):
 
 
 @pytest.mark.slow
-@pytest.mark.exhaustive
 def test_every_policy_learns_with_all_options_of_the_environment_at_once():
     environment = ol.LinearBandit(
         2,

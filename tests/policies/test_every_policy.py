@@ -16,7 +16,6 @@ OPTIONS |= {"traces": ["arm", "estimate", "width"], "metrics": ["switches", "sto
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.exhaustive,
     pytest.mark.xdist_group("every_policy"),
     pytest.mark.filterwarnings("ignore::onlinrel_jax.PolicyWarning"),
 ]
