@@ -7,7 +7,6 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
@@ -115,9 +114,3 @@ def setup_of(policies, environment, dtype="float32"):
     """What the compiled programs are given."""
     request = Request.checked(policies, environment, 100, dtype=dtype)
     return Simulation(request, find_workers("cpu")).setup
-
-
-def exhaustive_but(usual, cases):
-    """Parameters for a test, of which only the `usual` ones are in every run of the slow tests."""
-    assert set(usual) <= set(cases)
-    return [pytest.param(x, marks=[pytest.mark.exhaustive] * (x not in usual)) for x in cases]

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.helpers import ROOT, exhaustive_but
+from tests.helpers import ROOT
 
 SMALL = {"horizon": 60, "instances": 4, "seeds": 2, "steps": 2, "log_rows": 2000}
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -20,9 +20,7 @@ def plots(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
 
 
-@pytest.mark.parametrize(
-    "path", exhaustive_but(NOTEBOOKS[-1:], NOTEBOOKS), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_at_a_small_size_it_draws_as_many_plots_as_are_saved(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     saved = plots(notebook)

@@ -51,11 +51,7 @@ WARM = ol.WarmStart(ol.SlidingWindowLinUCB(4), features=np.ones((200, 2)), rewar
 
 @pytest.mark.parametrize(
     "policy",
-    [
-        COMPOSED,
-        WARM,
-        *(pytest.param(x, marks=pytest.mark.exhaustive) for x in every_policy(CLICKS).values()),
-    ],
+    [COMPOSED, WARM, *every_policy(CLICKS).values()],
     ids=lambda policy: type(policy).__name__,
 )
 @pytest.mark.slow

@@ -53,7 +53,6 @@ needs_compiler = pytest.mark.skipif(
 
 @needs_compiler
 @pytest.mark.slow
-@pytest.mark.exhaustive
 def test_every_policy_compiles_for_an_h100():
     assert [name for name, x in counts(*POLICIES).items() if x["kernels"] >= 1] == list(POLICIES)
 

@@ -50,7 +50,6 @@ def test_it_plays_as_one_model_on_a_block_of_features_for_each_arm(policy):
 
 
 @pytest.mark.slow
-@pytest.mark.exhaustive
 def test_every_policy_learns_a_table():
     X = np.random.default_rng(2).normal(size=(400, 2))
     table = ol.ClassificationBandit(X, (X @ [[1, -1, 0], [0, 0, 1]]).argmax(1))

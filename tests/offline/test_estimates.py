@@ -47,11 +47,11 @@ def test_clipping_caps_the_weights_and_does_not_narrow_the_interval():
 @pytest.mark.parametrize(
     "world",
     [
-        pytest.param(World(), id="even", marks=pytest.mark.exhaustive),
-        pytest.param(World(skew=2), id="skewed", marks=pytest.mark.exhaustive),
+        pytest.param(World(), id="even"),
+        pytest.param(World(skew=2), id="skewed"),
         pytest.param(World(skew=2, curved=True), id="wrong model"),
         pytest.param(World(1, rate=0.003), id="rare clicks"),
-        pytest.param(World(1, noise=1), id="Gaussian", marks=pytest.mark.exhaustive),
+        pytest.param(World(1, noise=1), id="Gaussian"),
     ],
 )
 def test_bias_and_coverage(world):

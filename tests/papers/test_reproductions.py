@@ -7,7 +7,7 @@ from onlinrel_jax.cli import reproduce
 from onlinrel_jax.cli.main import main
 from onlinrel_jax.papers.reproduction import Case, Entry, Value
 from onlinrel_jax.papers.reproductions import REPRODUCTIONS
-from tests.helpers import assert_within_errors, exhaustive_but, result_of
+from tests.helpers import assert_within_errors, result_of
 
 # The runs, and the largest error as a share of the value, so that agreement means something.
 SIZES = {
@@ -22,11 +22,10 @@ SIZES = {
     "rarely-switching": (64, 0.04),
     "logistic": (128, 0.2),
 }
-LONGEST = {"ids", "lingape", "logistic"}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", exhaustive_but(set(SIZES) - LONGEST, REPRODUCTIONS))
+@pytest.mark.parametrize("name", REPRODUCTIONS)
 def test_it_agrees_with_an_independent_program(name, tmp_path, capsys):
     instances, largest_error = SIZES[name]
     assert main(["reproduce", name, f"--instances={instances}", f"--out={tmp_path}"]) == 0

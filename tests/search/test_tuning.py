@@ -32,10 +32,10 @@ def test_from_a_bad_start_it_matches_a_fine_grid():
 @pytest.mark.parametrize(
     ("kind", "name", "ends", "starts"),
     [
-        pytest.param(ol.LinTS, "scale", None, (0.002, 10), marks=pytest.mark.exhaustive),
-        pytest.param(ol.LinUCB, "alpha", None, (0.002, 20), marks=pytest.mark.exhaustive),
+        (ol.LinTS, "scale", None, (0.002, 10)),
+        (ol.LinUCB, "alpha", None, (0.002, 20)),
         (ol.EpsilonGreedy, "epsilon", (0, 1), (1e-4, 0.9)),
-        pytest.param(ol.OnLinRel, "width_scale", None, (0.001, 10), marks=pytest.mark.exhaustive),
+        (ol.OnLinRel, "width_scale", None, (0.001, 10)),
     ],
 )
 def test_its_defaults_come_within_3_percent_of_a_fine_grid(kind, name, ends, starts, fixed_arms):

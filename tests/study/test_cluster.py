@@ -27,7 +27,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("summary", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("summary", [False, True])
 def test_a_cluster_gives_the_local_result(run, client, write_policy, summary):
     write_policy(1)  # The workers cannot import it.
     policies = {
