@@ -47,7 +47,7 @@ NO_KERNEL = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "
 def compiled_text(policies: list[ol.Policy]) -> tuple[str, int]:
     """The optimised program that `simulate` would run, and the length of its blocks."""
     card = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1")
-    place = jax.sharding.SingleDeviceSharding(card.devices[0])
+    place = jax.sharding.make_single_device_sharding(card.devices[0])
     needs = policies[0].problem_needs()  # Figure 2's problem is changed only as far as they ask.
     clicks = {"noise": "bernoulli", "link": "logistic"} if ol.Need.UNIT_REWARDS in needs else {}
     environment = ol.LinearBandit(fixed_arms=ol.Need.FIXED_ARMS in needs, **clicks)

@@ -12,12 +12,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, PyTree
 
 from onlinrel_jax.backend.graph import Node, Values, evaluate
 from onlinrel_jax.backend.lanes import has_references
 from onlinrel_jax.backend.loops import Body, Step, as_it_is, costly, looped
 from onlinrel_jax.core.batching import BRANCHES_STALL, where
+from onlinrel_jax.core.state import is_key
 
 LONGEST_BLOCK = 32
 _LONG_STEP = 600  # Operations.
@@ -64,11 +66,18 @@ def block_body(step: Callable[[Array, PyTree], Any], carry: PyTree, length: int)
             0,
             length,
             lambda turn, x: play(jnp.int32(turn), x),
-            carry,
+            jax.tree.map(_row_major, carry),
             unroll=unroll,
         )
 
     return Body(play_block, relayout)
+
+
+def _row_major(x: Array) -> Array:
+    """Left to choose, XLA may undo the layout of lanes.py, and then transpose in every round."""
+    if x.ndim < 2 or is_key(x):
+        return x
+    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
 
 
 def _with_one_branch(nodes: list[Node], values: Values, apply: Callable[..., Any]) -> Values:

@@ -62,6 +62,6 @@ def test_every_policy_compiles_for_an_h100():
 def test_the_main_policies_compile_to_few_kernels_for_an_h100():
     found = counts("OnLinRel", "LinUCB", "LinTS", "Figure2")
     for name in ("OnLinRel", "LinUCB", "LinTS"):
-        assert found[name]["kernels"] <= 14
+        assert found[name]["kernels"] <= 10
         assert found[name]["host_reads"] <= 0.05
     assert found["Figure2"]["host_reads"] <= 2
