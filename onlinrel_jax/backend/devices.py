@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import functools
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 
@@ -14,6 +16,8 @@ from onlinrel_jax.core.errors import SettingError
 DEVICES = ("cpu", "gpu")
 _ASSUMED_GPU_BYTES = 2**32
 _CORES_A_DEVICE = 32  # XLA runs at most this many computations at once on one CPU device.
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class RemoteDevice(NamedTuple):
@@ -28,16 +32,30 @@ def check_device(device: Any) -> None:
         check_choice("device", device, DEVICES)
 
 
-def find_workers(device: str | None) -> list[Any]:
-    """A JAX device for each host thread. None stands for JAX's choice: the GPUs, if it sees any."""
+def on_device(device: str | None) -> contextlib.AbstractContextManager:
+    """Make it JAX's default. The smallest array on a GPU would take most of that card's memory."""
+    return contextlib.nullcontext() if device is None else jax.default_device(_devices(device)[0])
+
+
+def keeps_to_its_device(function: _Function) -> _Function:
+    """For a function with the keyword `device`."""
+
+    @functools.wraps(function)
+    def kept(*arguments: Any, **settings: Any) -> Any:
+        with on_device(settings.get("device")):
+            return function(*arguments, **settings)
+
+    return cast(_Function, kept)
+
+
+def _devices(device: str | None) -> list[Any]:
     check_device(device)
-    cores = usable_cores()
-    wanted = -(-cores // _CORES_A_DEVICE)
+    wanted = -(-usable_cores() // _CORES_A_DEVICE)
     if wanted > 1 and jax.config.values["jax_num_cpu_devices"] < 0:
         with contextlib.suppress(RuntimeError):  # It is too late once JAX has computed anything.
             jax.config.update("jax_num_cpu_devices", wanted)
     try:
-        devices = jax.local_devices(backend=device)
+        return jax.local_devices(backend=device)
     except RuntimeError as error:
         remedy = (
             "install onlinrel-jax's extra 'cuda12' or 'cuda13' to suit the driver, and check "
@@ -46,11 +64,17 @@ def find_workers(device: str | None) -> list[Any]:
             else "check JAX_PLATFORMS"
         )
         raise SettingError(f"JAX finds no {(device or 'device').upper()}: {remedy}") from error
+
+
+def find_workers(device: str | None) -> list[Any]:
+    """A JAX device for each host thread. None stands for JAX's choice: the GPUs, if it sees any."""
+    devices, cores = _devices(device), usable_cores()
     if devices[0].platform != "cpu":
         return devices
     # JAX shows all cores as one device, or as many as it was asked for.
     used = min(max(cores, len(devices)), _CORES_A_DEVICE * len(devices))
     if used < cores:
+        wanted = -(-cores // _CORES_A_DEVICE)
         warnings.warn(
             f"only {used} of {cores} cores are used, since JAX had already started with "
             f"{len(devices)} CPU device(s): set JAX_NUM_CPU_DEVICES={wanted} before Python starts",

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     study = Study.from_file(given.study)
     if given.dry_run:
-        print(study.cost(given.out, device=None if given.scheduler else given.device))
+        print(study.cost(given.out, device="cpu" if given.scheduler else given.device))
         return
     result = study.run(given.out, client=given.scheduler, **engine_options(given))
     attrs = result.attrs

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.analysis.statistics.runs import Runs
+from onlinrel_jax.backend.devices import keeps_to_its_device
 from onlinrel_jax.core.checks import check_kind
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
@@ -32,6 +33,7 @@ class ConditionEstimate:
         )
 
 
+@keeps_to_its_device
 def estimate_c(
     policy: Policy,
     environment: Environment,

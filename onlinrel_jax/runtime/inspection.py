@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array
 
-from onlinrel_jax.backend.devices import find_workers
+from onlinrel_jax.backend.devices import find_workers, keeps_to_its_device
 from onlinrel_jax.core.checks import as_count, check_kind
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
@@ -54,6 +54,7 @@ class _OfRound(Metric):
         return jnp.full_like(state, jnp.nan) if value is None else jnp.asarray(value, state.dtype)
 
 
+@keeps_to_its_device
 def inspect_run(
     policy: Policy,
     environment: Environment,

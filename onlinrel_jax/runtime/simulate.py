@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
-from tqdm import tqdm
 
-from onlinrel_jax.backend.devices import find_workers
+from onlinrel_jax.backend.devices import find_workers, on_device
 from onlinrel_jax.core.checks import check_flag
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
@@ -17,6 +16,7 @@ from onlinrel_jax.engine.symptoms import warn_of
 from onlinrel_jax.runtime.collector import Collector
 from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory
+from onlinrel_jax.runtime.progress import ProgressBar
 from onlinrel_jax.runtime.replays import warn_if_exhausted
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.resolution import warn_of_rounding
@@ -106,25 +106,26 @@ def simulate(
         "record": record,
     }
     arguments |= {"traces": traces, "dtype": dtype, "metrics": metrics}
-    earlier = None if resume is None else Resumption(resume)
-    arguments = earlier.completed(arguments) if earlier else arguments
-    request = Request.checked(
-        policies, environment, horizon, **arguments, summary=summary, until=until
-    )
-    check_flag("keep_states", keep_states)
-    check_flag("timed", timed)
-    if summary and (keep_states or earlier or until is not None):
-        raise SettingError("summary cannot be used with until, keep_states or resume")
-    if earlier:
-        request = dataclasses.replace(request, played=earlier.played)
-    try:
-        simulation = Simulation(request, find_workers(device), tile, timed=timed)
-    except Mistake as mistake:
-        raise mistake.with_traceback(None) from None
-    result = _played(simulation, progress, keep_states, earlier)
-    result = result.assign(seconds_per_decision(simulation)) if timed else result
-    warn_if_exhausted(result)
-    warn_of_rounding(request, result)
+    with on_device(device):
+        earlier = None if resume is None else Resumption(resume)
+        arguments = earlier.completed(arguments) if earlier else arguments
+        request = Request.checked(
+            policies, environment, horizon, **arguments, summary=summary, until=until
+        )
+        check_flag("keep_states", keep_states)
+        check_flag("timed", timed)
+        if summary and (keep_states or earlier or until is not None):
+            raise SettingError("summary cannot be used with until, keep_states or resume")
+        if earlier:
+            request = dataclasses.replace(request, played=earlier.played)
+        try:
+            simulation = Simulation(request, find_workers(device), tile, timed=timed)
+        except Mistake as mistake:
+            raise mistake.with_traceback(None) from None
+        result = _played(simulation, progress, keep_states, earlier)
+        result = result.assign(seconds_per_decision(simulation)) if timed else result
+        warn_if_exhausted(result)
+        warn_of_rounding(request, result)
     warn_of({"": result.attrs["warnings"]})
     return result.assign_attrs(simulation.provenance())
 
@@ -148,22 +149,18 @@ def _played(
     request.warn_of_drift()
     request.warn_of_stopping()
     kept = States(list(request.policies), request.runs, request.until) if keep_states else None
-    with progress_bar(request.runs * (request.until - request.played), progress) as bar:
+    with ProgressBar(request.runs * (request.until - request.played), progress) as bar:
         if request.summary:
             collector = Collector(request, list(request.policies))
             for _, instances, seeds in collector.missing(simulation.piece_runs()):
-                collector.add(simulation.play(instances, seeds, bar.update))
+                collector.add(simulation.play(instances, seeds, bar.advance))
             arrays = collector.finish()
         else:
             runs = request.instances, request.seeds
-            arrays = dict(simulation.play(*runs, bar.update, resumed=resumed, kept=kept).arrays)
+            arrays = dict(simulation.play(*runs, bar.advance, resumed=resumed, kept=kept).arrays)
     result = to_dataset(request, arrays, simulation.arms, simulation.dim)
     result = earlier.joined(request, result) if earlier else result
     if kept:
         result = result.assign(kept.variables(len(request.instances), len(request.seeds)))
         result.attrs[CALL] = call_of(simulation)
     return result
-
-
-def progress_bar(rounds: int, shown: bool) -> tqdm:
-    return tqdm(total=rounds, unit=" rounds", unit_scale=True, disable=not shown)

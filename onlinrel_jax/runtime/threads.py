@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
+import jax
+
 from onlinrel_jax.engine.packing import precision
 
 
@@ -15,14 +17,15 @@ def in_threads(
     most: int | None = None,
 ) -> None:
     """`stopped` is set if one fails, so that the others can give up."""
+    device = jax.config.values["jax_default_device"]  # Like precision, it is a thread's own.
 
-    def in_precision(call: Callable[[], Any]) -> None:
-        with precision(dtype):
+    def as_the_caller(call: Callable[[], Any]) -> None:
+        with precision(dtype), jax.default_device(device):
             call()
 
     pool = ThreadPoolExecutor(most or len(calls), thread_name_prefix="onlinrel")
     try:
-        pending = {pool.submit(in_precision, call) for call in calls}
+        pending = {pool.submit(as_the_caller, call) for call in calls}
         while pending:
             done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
             for future in done:

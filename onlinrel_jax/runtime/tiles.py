@@ -28,6 +28,7 @@ from onlinrel_jax.core.state import is_key
 from onlinrel_jax.engine.step import Player, Run, Setup
 from onlinrel_jax.engine.symptoms import earlier_round, needs_review
 from onlinrel_jax.runtime.plan import STOPS_PER_CALL, Plan
+from onlinrel_jax.runtime.progress import compiling
 from onlinrel_jax.runtime.states import States
 from onlinrel_jax.runtime.threads import in_threads
 
@@ -223,7 +224,8 @@ class Job:
 def compile_all(jobs: list[Job]) -> None:
     """Side by side, since XLA does not hold Python's lock."""
     calls = [partial(job.compile, *place) for job in jobs for place in job.places.values()]
-    in_threads(calls, jobs[0].dtype, threading.Event(), most=usable_cores() + 1)
+    with compiling():
+        in_threads(calls, jobs[0].dtype, threading.Event(), most=usable_cores() + 1)
 
 
 def _finish(call: Callable[[], Any]) -> None:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from tqdm import tqdm
+
+from onlinrel_jax.runtime.progress import in_steps
 
 FIRST_SEARCH_INDEX = 2**30  # Of an instance or a seed: far from any that a simulation will use.
 _LONGEST_STEP = 0.5
@@ -41,7 +42,7 @@ def descend(
     state, generator = optimizer.init(point), np.random.default_rng(seed)
     # Wide perturbations see a faint slope, and narrow ones place the minimum without bias.
     widths = np.geomspace(spread, spread / 10, steps)
-    for step, width in enumerate(tqdm(widths, unit=" steps", disable=not progress)):
+    for step, width in enumerate(in_steps(widths, progress)):
         before, directions = np.asarray(point), generator.standard_normal((pairs, *point.shape))
         losses = losses_at(step, before + width * np.concatenate([directions, -directions]))
         unit = unit_of(losses)

@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from onlinrel_jax.analysis.statistics.tables import summarize
+from onlinrel_jax.backend.devices import keeps_to_its_device
 from onlinrel_jax.core.checks import as_count, check_kind, check_number
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, SimulationError
@@ -47,6 +48,7 @@ class Tuned:
         return f"{type(self.policy).__name__}({settings})\nRegret on held-out instances:\n{table}"
 
 
+@keeps_to_its_device
 def tune(
     policy: Policy,
     environment: Environment,
@@ -147,7 +149,7 @@ def tune(
             break
         point = rival.point.clip(*limits)
     if rival:
-        warnings.warn(rival.warning(settings_at(rival.point)), stacklevel=2)
+        warnings.warn(rival.warning(settings_at(rival.point)), stacklevel=3)
     history = [settings_at(move.before) | {"regret": move.losses.mean()} for move in moves]
     settings = settings_at(last_third.mean(0))
     tuned = with_settings(policy, settings)

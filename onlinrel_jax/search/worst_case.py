@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from onlinrel_jax.analysis.statistics.tables import compare, summarize
-from onlinrel_jax.backend.devices import find_workers
+from onlinrel_jax.backend.devices import find_workers, keeps_to_its_device
 from onlinrel_jax.core.checks import as_count, check_kind, check_number
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.environments.linear import LinearBandit
@@ -52,6 +52,7 @@ class WorstCase:
         )
 
 
+@keeps_to_its_device
 def worst_case(
     policy: Policy,
     environment: LinearBandit,
