@@ -12,6 +12,7 @@ _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # The limit, the use, and the prefix of the totals in memory.stat, in cgroup versions 2 and 1.
 _MEMORY_FILES = [
     ("memory.max", "memory.current", ""),
+    ("memory.high", "memory.current", ""),  # Beyond it, a process all but stands still.
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 ]
 _NO_LIMIT = (OSError, ValueError)  # The file is absent, or says "max".

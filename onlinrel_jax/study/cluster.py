@@ -1,19 +1,21 @@
 """Plays tasks on Dask's workers. Only this process touches the disk."""
 
+import asyncio
 import collections
+import concurrent.futures
 import contextlib
 import dataclasses
 import functools
 import hashlib
 import queue
-import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from onlinrel_jax.backend.devices import RemoteDevice
 from onlinrel_jax.core.errors import SettingError, SimulationError
+from onlinrel_jax.runtime.plan import in_units
+from onlinrel_jax.runtime.progress import ProgressBar
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.study.tasks import Cell, Outcome, Task
 from onlinrel_jax.vetting.fingerprint import Fingerprinter, software
@@ -23,11 +25,11 @@ try:
 
     from onlinrel_jax.study import remote
     from onlinrel_jax.study.pickling import pickled
+    from onlinrel_jax.study.roster import DYING, MOST_LOSSES, Roster
 except ModuleNotFoundError as error:
     raise SettingError("a cluster needs Dask: install onlinrel-jax's extra 'cluster'") from error
 
 _PIECES_A_WORKER = 4  # Enough to keep it busy, and to make an adaptive cluster grow.
-_GRACE_SECONDS = 60  # For a fit worker to join, when those present are all unfit.
 _FEWEST_RUNS_A_CORE = 16
 
 
@@ -35,6 +37,8 @@ _FEWEST_RUNS_A_CORE = 16
 def connected(client: Any) -> Iterator["distributed.Client"]:
     """The given Client, or a new one for a scheduler's address."""
     if isinstance(client, distributed.Client):
+        if client.asynchronous or client.status != "running":
+            raise SettingError("client is closed or asynchronous: make a new, plain Client")
         yield client
         return
     if not isinstance(client, str):
@@ -51,100 +55,145 @@ def play_on(
     client: "distributed.Client",
     gaps: Sequence[Task],
     fingerprinter: Fingerprinter,
-    on_progress: Callable[[int], Any],
+    bar: ProgressBar,
 ) -> Iterator[tuple[Task, Outcome]]:
-    """Cut pieces off the gaps, each to suit a worker.
-
-    Dask replays what a lost worker held. What an unfit worker refuses is sent to another.
-    """
-    roster, post = _Roster(client, gaps[0].cell.device), _Post(client)
-    waiting = collections.deque(gaps)
-    running: dict[distributed.Future, tuple[Task, str]] = {}
-    finished: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
-    all_runs = sum(len(gap.instances) * len(gap.seeds) for gap in gaps)
-
-    @functools.cache
-    def sizes(cell: Cell, address: str) -> tuple[int, int]:
-        return _tile_and_runs(cell, roster.fit[address], all_runs // len(roster.fit), fingerprinter)
-
+    """Cut pieces off the gaps, each to suit a worker. One that is refused or lost is cut anew."""
+    dispatcher = _Dispatcher(client, gaps, fingerprinter)
     try:
-        while waiting or running:
-            roster.update()
-            load = collections.Counter(address for _, address in running.values())
-            while waiting and roster.fit:
-                address = min(roster.fit, key=load.__getitem__)
-                if load[address] >= _PIECES_A_WORKER:
-                    break
-                tile, runs = sizes(waiting[0].cell, address)
-                task, *rest = waiting.popleft().split(runs)
-                waiting.extendleft(reversed(rest))
-                future = post.send(task, address, tile)
-                future.add_done_callback(finished.put)
-                running[future] = task, address
-                load[address] += 1
-            try:
-                future = finished.get(timeout=1)
-            except queue.Empty:
-                continue
-            (task, _), answer = running.pop(future), future.result()
-            if isinstance(answer, remote.Refusal):
-                roster.leave_out(*answer)
-                waiting.appendleft(task)
-            else:
-                on_progress(task.rounds)
-                yield task, answer
-    except (distributed.KilledWorker, distributed.CancelledError) as error:
-        raise SimulationError(f"the cluster lost a piece; run again to go on: {error}") from error
+        while dispatcher.waiting or dispatcher.running:
+            if finished := dispatcher.next_finished():
+                task, outcome = finished
+                side_by_side = max(1, len(dispatcher.roster.fit))
+                bar.advance(task.rounds, outcome.seconds["run_seconds"] / side_by_side)
+                yield task, outcome
+    except distributed.KilledWorker as error:
+        raise SimulationError(DYING) from error
+    except Exception as error:
+        if isinstance(error, distributed.CancelledError | OSError) or client.status != "running":
+            raise SimulationError(
+                f"the cluster was lost: start it, and run again to go on ({error})"
+            ) from error
+        raise
     finally:
-        for future in running:
+        for future in dispatcher.running:
             future.release()
 
 
+class _Dispatcher:
+    def __init__(
+        self, client: "distributed.Client", gaps: Sequence[Task], fingerprinter: Fingerprinter
+    ) -> None:
+        self.roster = Roster(client, gaps[0].cell.device)
+        self.waiting = collections.deque(gaps)
+        self.running: dict[distributed.Future, tuple[Task, str]] = {}  # With whom it was cut for.
+        self._client, self._fingerprinter, self._post = client, fingerprinter, _Post(client)
+        self._finished: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
+        self._all_runs = sum(len(gap.instances) * len(gap.seeds) for gap in gaps)
+        self._sizes: dict[tuple[Cell, str, int], tuple[int, int]] = {}
+        self._losses = 0  # Since a piece last finished.
+
+    def next_finished(self) -> tuple[Task, Outcome] | None:
+        """None if about a second has brought no piece."""
+        self.roster.update()
+        self._send()
+        try:
+            future = self._finished.get(timeout=1)
+        except queue.Empty:
+            self._take_back_the_stranded()
+            return None
+        if future not in self.running:
+            return None
+        answer = _fetched(self._client, future)
+        if isinstance(answer, Outcome):
+            self._losses = 0
+            return self.running.pop(future)[0], answer
+        self._take_back([future])
+        if answer is None:
+            self._count_a_loss()
+        elif answer.reason:
+            self.roster.leave_out(answer.worker, answer.reason)
+        return None
+
+    def _send(self) -> None:
+        fit, load = self.roster.fit, collections.Counter(x for _, x in self.running.values())
+        while self.waiting and fit:
+            address, cell = min(fit, key=load.__getitem__), self.waiting[0].cell
+            if load[address] >= _PIECES_A_WORKER:
+                return
+            if (key := (cell, address, fit[address].room)) not in self._sizes:
+                given = fit[address], self._post.table_bytes(cell), self._all_runs // len(fit)
+                try:
+                    self._sizes[key] = _tile_and_runs(cell, *given, self._fingerprinter)
+                except SettingError as error:
+                    self.roster.leave_out(address, f"{error}; or {remote.MORE_MEMORY}")
+                    continue
+            tile, runs = self._sizes[key]
+            task, *rest = self.waiting.popleft().split(runs)
+            self.waiting.extendleft(reversed(rest))
+            future = self._post.send(task, address, tile)
+            future.add_done_callback(self._finished.put)
+            self.running[future] = task, address
+            load[address] += 1
+
+    def _take_back_the_stranded(self) -> None:
+        """Dask moves a lost worker's pieces only to those that run then, never to a later one."""
+        if self.roster.leave_out_the_paused():  # Any piece may be waiting for a table there.
+            self._take_back([x for x in self.running if not x.done()])
+            self._post = _Post(self._client)
+        elif any(x not in self.roster.fit for _, x in self.running.values()):
+            placed = {key for keys in self._client.processing().values() for key in keys}
+            stranded = [
+                future
+                for future, (_, address) in self.running.items()
+                if address not in self.roster.fit and future.key not in placed and not future.done()
+            ]
+            if any(self.running[x][1] not in self.roster.present for x in stranded):
+                self._count_a_loss()
+            self._take_back(stranded)
+
+    def _take_back(self, futures: list["distributed.Future"]) -> None:
+        for future in reversed(futures):
+            self.waiting.appendleft(self.running.pop(future)[0])
+            future.release()
+
+    def _count_a_loss(self) -> None:
+        self._losses += 1
+        if self._losses > MOST_LOSSES:
+            raise SimulationError(DYING)
+
+
+def _fetched(client: "distributed.Client", future: "distributed.Future") -> Any:
+    """Its result, or None if its worker is lost first. `result()` could then wait for ever."""
+
+    async def fetch() -> Any:
+        return await future
+
+    fetching = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
+    while not concurrent.futures.wait([fetching], timeout=1).done:
+        if not future.done():
+            fetching.cancel()
+            return None
+    return fetching.result()
+
+
 def _tile_and_runs(
-    cell: Cell, devices: list[RemoteDevice], share: int, fingerprinter: Fingerprinter
+    cell: Cell, machine: remote.Machine, table_bytes: int, share: int, fingerprinter: Fingerprinter
 ) -> tuple[int, int]:
     """As the worker would choose them, if it were asked to play its `share` of all runs."""
+    devices, room = machine.devices, max(0, machine.room - 2 * table_bytes)  # Dask's and JAX's.
+    if devices[0].platform == "cpu":
+        devices = [x._replace(room=room // len(devices)) for x in devices]
     runs = min(cell.request.runs, max(share, _FEWEST_RUNS_A_CORE * len(devices)))
     request = dataclasses.replace(cell.request, instances=range(runs), seeds=range(1))
     simulation = Simulation(request, devices, fingerprinter=fingerprinter)
-    runs = cell.asked_runs or min(runs, simulation.piece_runs())
+    one_run = 2 * simulation.piece_bytes(1)  # The piece before may not yet have been fetched.
+    if (fitting := (room - simulation.plan.working_bytes) // one_run) < 1:
+        raise SettingError(
+            f"one run's records need {in_units(one_run)}, and {in_units(room)} is free for them: "
+            "lower record"
+        )
+    runs = min(cell.asked_runs or min(runs, simulation.piece_runs()), fitting)
     return min(simulation.plan.tile, runs), runs
-
-
-class _Roster:
-    """The workers that are present and fit, each with its devices."""
-
-    def __init__(self, client: "distributed.Client", device: str | None) -> None:
-        self.fit: dict[str, list[RemoteDevice]] = {}
-        self._client, self._device = client, device
-        self._unfit: dict[str, str] = {}
-        self._hopeful_at = time.monotonic()
-        self._lure = client.submit(remote.hold, None, pure=False)  # It wakes an adaptive cluster.
-
-    def update(self) -> None:
-        present = list(self._client.nthreads())
-        self.fit = {address: x for address, x in self.fit.items() if address in present}
-        if new := [x for x in present if x not in self.fit and x not in self._unfit]:
-            answers = self._client.run(
-                remote.survey, software(), self._device, workers=new, on_error="return"
-            )
-            for address, answer in answers.items():
-                if isinstance(answer, list):
-                    self.fit[address] = answer
-                elif not isinstance(answer, OSError):  # That one is gone, or is asked again.
-                    self.leave_out(address, str(answer))
-        cluster = self._client.cluster
-        queued = cluster is not None and len(cluster.plan) > len(present)
-        if queued or not present or not all(address in self._unfit for address in present):
-            self._hopeful_at = time.monotonic()
-        elif cluster is not None or time.monotonic() - self._hopeful_at > _GRACE_SECONDS:
-            raise SimulationError(f"no worker can run this study: {self._unfit[present[0]]}")
-
-    def leave_out(self, address: str, reason: str) -> None:
-        if address not in self._unfit:
-            warnings.warn(f"worker {address} is left out: {reason}", stacklevel=2)
-        self._unfit[address] = reason
-        self.fit.pop(address, None)
 
 
 class _Post:
@@ -153,16 +202,20 @@ class _Post:
     def __init__(self, client: "distributed.Client") -> None:
         self._client = client
         self._tables = weakref.WeakValueDictionary[bytes, distributed.Future]()
-        self._pickled = functools.lru_cache(maxsize=4)(self._pack)
+        self._pickled = functools.lru_cache(maxsize=1)(pickled)
+        self._packed = functools.lru_cache(maxsize=4)(self._pack)
+
+    def table_bytes(self, cell: Cell) -> int:
+        return sum(table.nbytes for table in self._pickled(cell)[1])
 
     def send(self, task: Task, address: str, tile: int) -> "distributed.Future":
         share = task.rows, task.instances, task.seeds
-        arguments = software(), task.cell.device, {address: tile}, share, *self._pickled(task.cell)
+        arguments = software(), task.cell.device, {address: tile}, share, *self._packed(task.cell)
         where = {"workers": [address], "allow_other_workers": True}
         return self._client.submit(remote.play, *arguments, pure=False, **where)
 
     def _pack(self, cell: Cell) -> list[Any]:
-        payload, tables = pickled(cell)
+        payload, tables = self._pickled(cell)
         return [payload, *map(self._held, tables)]
 
     def _held(self, table: memoryview) -> "distributed.Future":
@@ -170,6 +223,7 @@ class _Post:
         if (future := self._tables.get(name)) is None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                future = self._client.submit(remote.hold, bytes(table), pure=False)
+                # A task and not scattered data, so that Dask restores it when a worker is lost.
+                future = self._client.submit(bytes, bytes(table), pure=False)
             self._tables[name] = future
         return future

@@ -2,31 +2,52 @@
 
 import functools
 import pickle
-from typing import Any, NamedTuple
+import threading
+from typing import NamedTuple
 
 import distributed
+import psutil
 
-from onlinrel_jax.backend.devices import RemoteDevice, find_workers, room_for_each
+from onlinrel_jax.backend.compiling import forget_all
+from onlinrel_jax.backend.devices import RemoteDevice, find_workers, on_device, room_for_each
+from onlinrel_jax.backend.limits import free_memory
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.runtime.plan import in_units
 from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task
 from onlinrel_jax.vetting.fingerprint import Fingerprinter, software
+
+MORE_MEMORY = "start it with a higher --memory-limit, or with 0 for none"
+_OWN_BYTES = 6 * 10**8  # Python and JAX, once they have compiled a simulation.
+_COMPILING_BYTES = 3 * 10**8
+
+_playing = threading.Lock()  # A piece is cut for all of a worker, however many threads it has.
+
+
+class Machine(NamedTuple):
+    """What a worker can give to a piece."""
+
+    devices: list[RemoteDevice]
+    room: int  # On its host.
 
 
 class Refusal(NamedTuple):
     worker: str
-    reason: str
+    reason: str | None  # None if it is only that piece, cut for another, that does not suit it.
 
 
-def survey(versions: dict[str, str], device: str | None) -> list[RemoteDevice] | str:
+def survey(
+    versions: dict[str, str], device: str | None, dask_worker: distributed.Worker
+) -> Machine | str:
     """What this worker would play on, or why it cannot."""
-    for name, version in versions.items():
-        if software().get(name) != version:
-            return f"it has {name} {software().get(name)}, not {version}"
-    try:
-        workers = find_workers(device)
-    except SettingError as error:
-        return str(error)
-    return [RemoteDevice(workers[0].platform, room_for_each(workers))] * len(workers)
+    if reason := _objection(versions, device):
+        return reason
+    _opened.cache_clear()  # An earlier study's tables would count as taken.
+    if (room := _room(dask_worker)) <= 0:
+        limit = in_units(dask_worker.memory_manager.memory_limit or 0)
+        return f"its memory limit of {limit} leaves no room beside Python and JAX: {MORE_MEMORY}"
+    workers = find_workers(device)
+    each = RemoteDevice(workers[0].platform, room_for_each(workers))
+    return Machine([each] * len(workers), room)
 
 
 def play(
@@ -41,24 +62,49 @@ def play(
 
     `tiles` has the tile for the worker that the piece was cut for. Dask may hand it to another.
     """
-    address = distributed.get_worker().address
-    if isinstance(reason := survey(versions, device), str):
-        return Refusal(address, reason)
+    worker = distributed.get_worker()
+    if reason := _objection(versions, device):
+        return Refusal(worker.address, reason)
+    with _playing, on_device(device):
+        try:
+            task = Task(_opened(payload, *tables), *share)
+        except (ImportError, AttributeError) as error:
+            return Refusal(worker.address, f"it lacks code that the study uses: {error}")
+        tile = tiles.get(worker.address)
+        simulation = task.cell.simulation(task.rows, Fingerprinter(task.cell.salt), tile)
+        if Names.of(simulation) != task.names:
+            reason = "it has another copy of the code of a policy or the environment"
+            return Refusal(worker.address, reason)
+        piece_bytes = simulation.piece_bytes(len(task.instances) * len(task.seeds))
+        if tile is None and simulation.plan.working_bytes + piece_bytes > _room(worker):
+            return Refusal(worker.address, None)
+        return task.play(simulation, lambda rounds: None)
+
+
+def _objection(versions: dict[str, str], device: str | None) -> str | None:
+    for name, version in versions.items():
+        if software().get(name) != version:
+            return f"it has {name} {software().get(name)}, not {version}"
     try:
-        task = Task(_opened(payload, *tables), *share)
-    except (ImportError, AttributeError) as error:
-        return Refusal(address, f"it lacks code that the study uses: {error}")
-    simulation = task.cell.simulation(task.rows, Fingerprinter(task.cell.salt), tiles.get(address))
-    if Names.of(simulation) != task.names:
-        return Refusal(address, "it has another copy of the code of a policy or the environment")
-    return task.play(simulation, lambda rounds: None)
+        find_workers(device)
+    except SettingError as error:
+        return str(error)
+    return None
 
 
-def hold(table: Any) -> Any:
-    """A task and not scattered data, so that Dask can restore it when a worker is lost."""
-    return table
+def _room(worker: distributed.Worker) -> int:
+    """The bytes that it can take on its host before Dask pauses or kills it."""
+    memory = worker.memory_manager
+    if not memory.memory_limit:
+        return free_memory()
+    allowed = int(memory.memory_limit * (memory.memory_pause_fraction or 0.8))
+    return min(free_memory(), allowed - max(psutil.Process().memory_info().rss, _OWN_BYTES))
 
 
 @functools.lru_cache(maxsize=8)  # Unpickling again would make new functions, each compiled anew.
 def _opened(payload: bytes, *tables: bytes) -> Cell:
+    # The tables and programs of a sweep's earlier cells would pile up beyond the worker's limit.
+    if _room(distributed.get_worker()) < _COMPILING_BYTES + sum(map(len, tables)):
+        _opened.cache_clear()
+        forget_all()
     return pickle.loads(payload, buffers=tables)

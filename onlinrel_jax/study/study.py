@@ -13,7 +13,7 @@ import xarray as xr
 
 from onlinrel_jax.analysis.files import PathLike, prepare_folder, save_in
 from onlinrel_jax.analysis.report import report
-from onlinrel_jax.backend.devices import check_device, find_workers
+from onlinrel_jax.backend.devices import check_device, find_workers, keeps_to_its_device, on_device
 from onlinrel_jax.core.checks import as_count, is_finite, shown
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import SettingError, at
@@ -22,10 +22,10 @@ from onlinrel_jax.engine.symptoms import warn_of
 from onlinrel_jax.runtime.collector import Collector, Coverage
 from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory, in_units
+from onlinrel_jax.runtime.progress import ProgressBar
 from onlinrel_jax.runtime.replays import warn_if_exhausted
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.resolution import warn_of_rounding
-from onlinrel_jax.runtime.simulate import progress_bar
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.study.combine import all_rounds, combine, findings_by_cell
 from onlinrel_jax.study.picking import Picking
@@ -107,6 +107,7 @@ class Study:
         axes = {axis.dimension: len(axis.values) for axis in self._sweep.axes}
         return f"Study({self.name!r}, policies={list(self._sweep.requests[0].policies)}, {axes=})"
 
+    @keeps_to_its_device
     def cost(self, out: PathLike | None = None, *, device: str | None = None) -> Cost:
         """The runs, memory and disk that `run(out)` would need. Nothing is simulated or written."""
 
@@ -139,18 +140,19 @@ class Study:
         """
         check_device(device)
         out, how = Path(out).expanduser(), (client, device, progress)
-        if self._picking is None:
-            sweep, result = self._sweep, self._played(self._sweep, out, *how)
-        else:
-            trials = self._played(self._picking.trials, out / _TRIALS, *how)
-            save_in(out / _TRIALS, trials)
-            report(out / _TRIALS, trials)
-            sweep = self._picking.final(winners := self._picking.winners(trials))
-            self._picking.warn_of_edges(winners)
-            result = self._played(sweep, out, *how)
-            result.coords[WINNER] = self._picking.coordinate(winners)
-            for name in ("new_runs", "compile_seconds", "run_seconds"):
-                result.attrs[name] += trials.attrs[name]
+        with on_device(_own_device(client, device)):
+            if self._picking is None:
+                sweep, result = self._sweep, self._played(self._sweep, out, *how)
+            else:
+                trials = self._played(self._picking.trials, out / _TRIALS, *how)
+                save_in(out / _TRIALS, trials)
+                report(out / _TRIALS, trials)
+                sweep = self._picking.final(winners := self._picking.winners(trials))
+                self._picking.warn_of_edges(winners)
+                result = self._played(sweep, out, *how)
+                result.coords[WINNER] = self._picking.coordinate(winners)
+                for name in ("new_runs", "compile_seconds", "run_seconds"):
+                    result.attrs[name] += trials.attrs[name]
         save_in(out, result)
         report(out, result)
         warn_if_exhausted(result)
@@ -160,7 +162,7 @@ class Study:
     def _played(
         self, sweep: Sweep, out: Path, client: Any, device: str | None, progress: bool
     ) -> xr.Dataset:
-        workers = find_workers(device if client is None else None)  # A head node needs no GPU.
+        workers = find_workers(_own_device(client, device))
         store, fingerprinter = Store(out), Fingerprinter()
         collectors, tasks, cost = self._survey(
             sweep, store, fingerprinter, Collector, workers, device
@@ -241,6 +243,11 @@ class Study:
         return cell, plan.working_bytes + simulation.piece_bytes(runs)
 
 
+def _own_device(client: Any, device: str | None) -> str | None:
+    """A head node needs no GPU, and must not take one from a worker beside it."""
+    return device if client is None else "cpu"
+
+
 def _check_memory(requests: list[Request], points: int, working: int) -> tuple[int, int]:
     """The size of the result, and the peak, which allows for the copies that analysis makes."""
     result = len(requests) * requests[0].result_bytes(points)
@@ -272,10 +279,10 @@ def _play(
         return
     rounds = sum(task.rounds for task in tasks)
     if client is None:
-        with progress_bar(rounds, progress) as bar:
-            yield from play_here(tasks, fingerprinter, bar.update)
+        with ProgressBar(rounds, progress) as bar:
+            yield from play_here(tasks, fingerprinter, bar.advance)
     else:
         from onlinrel_jax.study import cluster  # Here, because Dask is an extra.
 
-        with cluster.connected(client) as client, progress_bar(rounds, progress) as bar:
-            yield from cluster.play_on(client, tasks, fingerprinter, bar.update)
+        with cluster.connected(client) as client, ProgressBar(rounds, progress) as bar:
+            yield from cluster.play_on(client, tasks, fingerprinter, bar)

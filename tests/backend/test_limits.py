@@ -14,6 +14,7 @@ VERSION_2 = {
     "job/step/memory.max": "max",
     "job/step/cpu.max": "max 100000",
 }
+THROTTLED = VERSION_2 | {"job/memory.max": "20000", "job/memory.high": "9000"}
 VERSION_1_IN_A_CONTAINER = {
     "membership": "4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc",
     "memory/memory.limit_in_bytes": "9000",
@@ -24,7 +25,7 @@ VERSION_1_IN_A_CONTAINER = {
 }
 
 
-@pytest.mark.parametrize("files", [VERSION_2, VERSION_1_IN_A_CONTAINER])
+@pytest.mark.parametrize("files", [VERSION_2, THROTTLED, VERSION_1_IN_A_CONTAINER])
 def test_a_control_group_limits_memory_and_cores(files, tmp_path, monkeypatch):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,10 @@
+import contextlib
+import json
+import subprocess
 import sys
 
+import distributed
+import psutil
 import pytest
 
 import onlinrel_jax as ol
@@ -56,3 +61,39 @@ class Mine(ol.Policy):
         patch.setattr(sys, "dont_write_bytecode", True)  # Python dates it to the second.
         yield write
     sys.modules.pop("mine", None)
+
+
+class Dask:
+    """`dask scheduler` and `dask worker`, as processes of their own on loopback."""
+
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+        file = folder / "scheduler.json"
+        self.start("scheduler", "--port", "0", "--scheduler-file", file)
+        with distributed.Client(scheduler_file=str(file), set_as_default=False, timeout=60):
+            self.address = json.loads(file.read_text())["address"]
+
+    def start(self, *arguments):
+        on_loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        command = [sys.executable, "-m", "dask", *map(str, arguments), *on_loopback]
+        self.processes.append(subprocess.Popen(command, cwd=self.folder))
+
+    def add_worker(self, preload="pass", *flags, nanny=False):
+        flags += "--nthreads", 1, "--nanny" if nanny else "--no-nanny"
+        self.start("worker", self.address, *flags, "--preload", preload + " ")
+
+    def client(self):
+        return distributed.Client(self.address, set_as_default=False)
+
+
+@pytest.fixture
+def dask(tmp_path_factory):
+    dask = Dask(tmp_path_factory.mktemp("dask"))
+    yield dask
+    for process in dask.processes:
+        if process.poll() is None:
+            own = psutil.Process(process.pid)
+            for member in [own, *own.children(recursive=True)]:  # A nanny's worker.
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.kill()
+        process.wait()

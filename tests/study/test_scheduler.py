@@ -1,6 +1,5 @@
 """The command, with `dask scheduler` and `dask worker` as processes of their own on loopback."""
 
-import json
 import subprocess
 import sys
 import types
@@ -27,37 +26,6 @@ record = 4
 """
 PRETEND_CORES = "from onlinrel_jax.backend import devices; devices.usable_cores = lambda: {}"
 PRETEND_OLD = "from onlinrel_jax.vetting.fingerprint import software; software()['jax'] = '0.0'"
-
-
-class Dask:
-    def __init__(self, folder):
-        self.folder, self.processes = folder, []
-        file = folder / "scheduler.json"
-        self.start("scheduler", "--port", "0", "--scheduler-file", file)
-        with distributed.Client(scheduler_file=str(file), set_as_default=False, timeout=60):
-            self.address = json.loads(file.read_text())["address"]
-
-    def start(self, *arguments):
-        on_loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-        command = [sys.executable, "-m", "dask", *map(str, arguments), *on_loopback]
-        self.processes.append(subprocess.Popen(command, cwd=self.folder))
-
-    def add_worker(self, preload="pass"):
-        self.start(
-            "worker", self.address, "--nthreads", 1, "--no-nanny", "--preload", preload + " "
-        )
-
-    def client(self):
-        return distributed.Client(self.address, set_as_default=False)
-
-
-@pytest.fixture
-def dask(tmp_path_factory):
-    dask = Dask(tmp_path_factory.mktemp("dask"))
-    yield dask
-    for process in dask.processes:
-        process.kill()
-        process.wait()
 
 
 def command(dask):
