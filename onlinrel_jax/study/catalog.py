@@ -4,6 +4,7 @@ import importlib
 import inspect
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from onlinrel_jax.core.checks import check_choice
@@ -25,6 +26,8 @@ from onlinrel_jax.policies.catalog import PARTS, POLICIES
 
 _ENVIRONMENTS = LinearBandit, ArrayBandit, ClassificationBandit, LoggedBandit, Corrupted, Tiring
 BUILT_IN: dict[str, type] = POLICIES | PARTS | {x.__name__: x for x in _ENVIRONMENTS + STANDARD}
+
+_imported: dict[str, tuple[Any, bytes]] = {}  # Each named module's spec, and its file at that time.
 
 
 def role_of(kind: type) -> str:
@@ -69,5 +72,20 @@ def find_object(reference: str, folder: Path) -> Any:
     beside, loaded = folder / f"{module_name}.py", getattr(module, "__file__", None)
     if beside.exists() and Path(loaded or "").resolve() != beside.resolve():
         raise SettingError(f"{beside} is hidden by another module of that name: rename it")
+    _check_unedited(module)
     check_choice(f"the name in {module_name}", name, [x for x in vars(module) if x[0] != "_"])
     return getattr(module, name)
+
+
+def _check_unedited(module: ModuleType) -> None:
+    """Python would go on with the old code. A reload gives the module a new spec."""
+    if not (file := Path(getattr(module, "__file__", None) or "")).is_file() or not module.__spec__:
+        return
+    spec, source = _imported.get(module.__name__, (None, b""))
+    if spec is not module.__spec__:
+        _imported[module.__name__] = module.__spec__, file.read_bytes()
+    elif source != file.read_bytes():
+        raise SettingError(
+            f"{file} was edited after Python had imported it: "
+            f"call importlib.reload(sys.modules[{module.__name__!r}]), or restart Python"
+        )

@@ -1,8 +1,10 @@
 """Running a study again does only the work that is new, and never serves stale numbers."""
 
+import importlib
 import io
 import os
 import shutil
+import sys
 
 import jax
 import numpy as np
@@ -92,6 +94,19 @@ def test_an_edited_policy_is_not_served_from_the_store(run, write_policy):
     edited = with_module(1)
     assert edited.attrs["new_runs"] == 15
     assert (edited["arm"].sel(policy="mine:Mine") == 1).all()
+
+
+@pytest.mark.slow
+def test_an_edit_that_python_has_not_imported_is_refused(run, write_policy, tmp_path, monkeypatch):
+    settings = {"policies": {"mine:Mine": {}}, "traces": ["arm"]}
+    write_policy(0)
+    run(**settings)
+    (module := tmp_path / "mine.py").write_text(module.read_text().replace("return 0", "return 1"))
+    with pytest.raises(ol.SettingError, match=r"mine.py was edited.*reload"):
+        run(**settings)
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.reload(sys.modules["mine"])
+    assert (run(**settings)["arm"] == 1).all()
 
 
 def test_another_version_of_jax_starts_afresh(run, monkeypatch):
