@@ -1,7 +1,7 @@
 """Counts what a round costs an H100, from the compiled program. It needs no GPU.
 
 pip install -e ".[gpu-compile]"
-python experiments/benchmarks/gpu_program.py [--json] [POLICY ...]
+python experiments/benchmarks/gpu_program.py [--json] [--block ROUNDS] [POLICY ...]
 
 A POLICY is a built-in's name, or Figure2 for the paper's three together. These are counts, and
 not timings. Of a branch, the cheaper side counts, as in the steady state.
@@ -39,12 +39,18 @@ clock_rate_ghz: 1.98 device_memory_size: 85000000000 shared_memory_per_block_opt
 cuda_compute_capability { major: 9 minor: 0 } registers_per_core_limit: 65536
 registers_per_block_limit: 65536 } platform_name: "CUDA" dnn_version_info { major: 9 minor: 7 }
 runtime_version { major: 12 minor: 9 } device_description_str: "NVIDIA H100 80GB HBM3" """
+# The kernels are only counted, so their machine code need not be tuned.
+OPTIONS = {
+    "xla_gpu_autotune_level": "0",
+    "xla_backend_optimization_level": 0,
+    "xla_gpu_disable_gpuasm_optimizations": True,
+}
 
 INSTRUCTION = re.compile(r"\s*(ROOT )?%(\S+) = (\(.*?\)|\S+) ([\w-]+)\((.*?)\)(?:,|$)(.*)")
 NO_KERNEL = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier"}
 
 
-def compiled_text(policies: list[ol.Policy]) -> tuple[str, int]:
+def compiled_text(policies: list[ol.Policy], block: int | None) -> tuple[str, int]:
     """The optimised program that `simulate` would run, and the length of its blocks."""
     card = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1")
     place = jax.sharding.make_single_device_sharding(card.devices[0])
@@ -52,7 +58,7 @@ def compiled_text(policies: list[ol.Policy]) -> tuple[str, int]:
     clicks = {"noise": "bernoulli", "link": "logistic"} if ol.Need.UNIT_REWARDS in needs else {}
     environment = ol.LinearBandit(fixed_arms=ol.Need.FIXED_ARMS in needs, **clicks)
     request = Request.checked(policies, environment, HORIZON)
-    setup, block = Simulation(request, jax.devices()).setup, block_length(request.rounds())
+    setup, block = Simulation(request, jax.devices()).setup, block or block_length(request.rounds())
     with precision("float32"):
         program = program_for(setup, HORIZON, TILE, "gpu", block)
         runs = shapes_of_tile(setup, HORIZON, TILE, "gpu")
@@ -60,9 +66,7 @@ def compiled_text(policies: list[ol.Policy]) -> tuple[str, int]:
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), given
         )
-        return program.advance.lower(*shapes).compile(
-            {"xla_gpu_autotune_level": "0"}
-        ).as_text(), block
+        return program.advance.lower(*shapes).compile(OPTIONS).as_text(), block
 
 
 def size(shape: str) -> int:
@@ -142,22 +146,25 @@ class Module:
         return found
 
 
-def counts(name: str) -> dict[str, float]:
+def counts(name: str, block: int | None) -> dict:
     policies = list(ol.figure2_policies().values()) if name == "Figure2" else [POLICIES[name]()]
-    text, block = compiled_text(policies)
+    text, block = compiled_text(policies, block)
     cost = Module(text).of_a_block()
     each = {"kernels": block, "host_reads": block, "bytes": block * TILE}
-    return {what: round(cost[what] / share, 3) for what, share in each.items()}
+    found = {what: round(cost[what] / share, 3) for what, share in each.items()}
+    calls = re.findall(r'custom_call_target="(.*?)"| (infeed|outfeed|send|recv)\(', text)
+    return found | {"calls": sorted(set(map("".join, calls)))}  # Of all that is not XLA's own.
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policies", nargs="*", default=["OnLinRel", "LinUCB", "LinTS", "Figure2"])
     parser.add_argument("--json", action="store_true")
+    parser.add_argument("--block", type=int, help="rounds in a block (default: as simulate has it)")
     given = parser.parse_args()
     if unknown := set(given.policies) - {*POLICIES, "Figure2"}:
         parser.error(f"{min(unknown)} is neither Figure2 nor one of {', '.join(POLICIES)}")
-    table = {name: counts(name) for name in given.policies}
+    table = {name: counts(name, given.block) for name in given.policies}
     print(json.dumps(table) if given.json else pd.DataFrame(table).T.to_string())
 
 

@@ -8,7 +8,8 @@ import pytest
 import onlinrel_jax as ol
 from tests.helpers import Always, every_policy, result_of
 
-FEATURES = np.random.default_rng(2).uniform(size=(9, 3, 2))
+DIM, ARMS, HORIZON = 3, 7, 120  # As in test_contract.py, to share its compilations.
+FEATURES = np.random.default_rng(2).uniform(size=(9, ARMS, DIM))
 
 
 class Network(ol.IndexPolicy):
@@ -27,7 +28,7 @@ class Network(ol.IndexPolicy):
 
 def busy(policy, **settings):
     """An agent with a past, two open choices and a selection."""
-    agent = ol.Agent(policy, 2, 3, 100, seed=5, **settings)
+    agent = ol.Agent(policy, DIM, ARMS, HORIZON, seed=5, **settings)
     for features in FEATURES[:3]:
         agent.update(features[agent.select(features), 0])
     agent.choose(FEATURES[3]), agent.choose(FEATURES[4]), agent.select(FEATURES[5])
@@ -46,7 +47,7 @@ def assert_go_on_alike(*agents):
 
 CLICKS = ol.LinearBandit(noise="bernoulli", link="logistic")
 COMPOSED = ol.UntilCertain(ol.Composed(ol.PerArm(ol.Ridge(2)), ol.InverseGap(3)))
-WARM = ol.WarmStart(ol.SlidingWindowLinUCB(4), features=np.ones((200, 2)), rewards=np.ones(200))
+WARM = ol.WarmStart(ol.SlidingWindowLinUCB(4), features=np.ones((200, 3)), rewards=np.ones(200))
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(policy, tmp_path):
 
 @pytest.mark.slow
 def test_a_users_class_is_passed_in(tmp_path):
-    busy(policy := Network(np.array([1.0, 2.0]))).save(path := tmp_path / "agent.nc")
+    busy(policy := Network(np.array([1.0, 2.0, 3.0]))).save(path := tmp_path / "agent.nc")
     with pytest.raises(ol.SettingError, match="needs your class Network"):
         ol.Agent.load(path)
     assert_go_on_alike(busy(policy), ol.Agent.load(path, Network))

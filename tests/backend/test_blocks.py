@@ -41,9 +41,9 @@ def test_a_block_fits_the_recorded_rounds(gap, length):
     assert block_length(gap * np.arange(1, 201)) == length
 
 
-def counts(*names):
+def counts(*arguments):
     program = ROOT / "experiments/benchmarks/gpu_program.py"
-    return json.loads(run_python(program, "--json", *names).stdout)
+    return json.loads(run_python(program, "--json", *arguments).stdout)
 
 
 needs_compiler = pytest.mark.skipif(
@@ -53,8 +53,11 @@ needs_compiler = pytest.mark.skipif(
 
 @needs_compiler
 @pytest.mark.slow
-def test_every_policy_compiles_for_an_h100():
-    assert [name for name, x in counts(*POLICIES).items() if x["kernels"] >= 1] == list(POLICIES)
+def test_every_policy_compiles_for_an_h100_with_no_call_to_the_host():
+    found = counts("--block=7", *POLICIES)  # A prime, so that a round is compiled only once.
+    assert [name for name, x in found.items() if x["kernels"] >= 1] == list(POLICIES)
+    (called,) = {call for x in found.values() for call in x["calls"] if "cublas" not in call}
+    assert "solver_syev" in called
 
 
 @needs_compiler

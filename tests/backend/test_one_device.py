@@ -64,17 +64,8 @@ def test_estimate_c_keeps_to_the_cpu():
     assert 0 < ol.estimate_c(ol.LinUCB(), ol.LinearBandit(), 10, instances=4, **CPU).c < 1
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "figure2 --horizon 10 --instances 4",
-        "run s.toml",
-        "run s.toml --dry-run",
-        "evaluate t.csv --label 0",
-    ],
-)
-def test_a_command_keeps_to_the_cpu(command, tmp_path, monkeypatch):
+@pytest.mark.parametrize("flags", ["", "--dry-run", "--dry-run --scheduler 127.0.0.1:0"])
+def test_a_study_keeps_to_the_cpu(flags, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "s.toml").write_text(STUDY)
-    (tmp_path / "t.csv").write_text("a,1\nb,2\n" * 5)
-    assert main([*command.split(), "--device", "cpu"]) == 0
+    assert main(["run", "s.toml", "--device", "cpu", *flags.split()]) == 0

@@ -8,30 +8,20 @@ import pytest
 import onlinrel_jax as ol
 from onlinrel_jax.backend.program import advance_tile, shapes_of_tile
 from onlinrel_jax.engine.packing import precision
-from tests.helpers import every_policy, setup_of
+from tests.helpers import setup_of
 
 
-def exported(policies, environment, platform, block=0):
+def lowered(policies, environment, platform, block=0):
     with precision("float32"):
         setup = setup_of(policies, environment)
         runs = shapes_of_tile(setup, 100, 4)
-        export = jax.export.export(
-            jax.jit(partial(advance_tile, block=block)), platforms=[platform]
-        )
-        return export(setup, runs, np.int32(0), np.ones(3, np.int32)).mlir_module()
-
-
-@pytest.mark.slow
-def test_every_policy_lowers_for_cuda_with_no_call_to_the_host():
-    clicks = ol.LinearBandit(fixed_arms=True, noise="bernoulli", link="logistic")
-    module = exported(every_policy(), clicks, "cuda", 8)
-    (called,) = set(re.findall(r"custom_call @(\w+)", module))
-    assert "solver_syev" in called
-    assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv)", module)
+        advance = jax.jit(partial(advance_tile, block=block))
+        traced = advance.trace(setup, runs, np.int32(0), np.ones(3, np.int32))
+        return traced.lower(lowering_platforms=(platform,)).as_text()
 
 
 def test_matrix_products_on_a_gpu_are_full_float32():
-    module = exported(ol.figure2_policies(), ol.LinearBandit(80, 80), "cuda", block=8)
+    module = lowered(ol.figure2_policies(), ol.LinearBandit(80, 80), "cuda", block=8)
     products = re.findall(r"stablehlo\.dot_general.*", module)
     assert products
     assert all("[HIGHEST, HIGHEST]" in product for product in products)
@@ -40,7 +30,7 @@ def test_matrix_products_on_a_gpu_are_full_float32():
 def test_data_is_an_argument_and_not_a_constant():
     def program_size(rows):
         features = np.random.default_rng(0).normal(size=(rows, 2, 2))
-        return len(exported([ol.LinUCB()], ol.ArrayBandit(features, features[..., 0]), "cpu"))
+        return len(lowered([ol.LinUCB()], ol.ArrayBandit(features, features[..., 0]), "cpu"))
 
     assert program_size(10**6) == pytest.approx(program_size(1000), rel=0.05)
 
