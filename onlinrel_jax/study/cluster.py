@@ -2,7 +2,6 @@
 
 import asyncio
 import collections
-import concurrent.futures
 import contextlib
 import dataclasses
 import functools
@@ -166,14 +165,14 @@ def _fetched(client: "distributed.Client", future: "distributed.Future") -> Any:
     """Its result, or None if its worker is lost first. `result()` could then wait for ever."""
 
     async def fetch() -> Any:
-        return await future
+        fetching = asyncio.ensure_future(future)
+        while not (await asyncio.wait([fetching], timeout=1))[0]:
+            if not future.done():
+                fetching.cancel()
+                return None
+        return fetching.result()
 
-    fetching = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
-    while not concurrent.futures.wait([fetching], timeout=1).done:
-        if not future.done():
-            fetching.cancel()
-            return None
-    return fetching.result()
+    return client.sync(fetch)
 
 
 def _tile_and_runs(
