@@ -142,5 +142,4 @@ def test_a_saved_agent_keeps_a_default_apart_from_a_given_scale(tmp_path):
     for policy, width in [(ol.OFUL(delta=1), 4), (ol.OFUL(delta=1, theta_bound=1), 1)]:
         ol.Agent(policy, 1, 1, 10, theta_norm=4).save(tmp_path / "agent.nc")
         agent = ol.Agent.load(tmp_path / "agent.nc")
-        agent.policy = agent.policy
         assert agent.explain([[1]]).width == pytest.approx(width)

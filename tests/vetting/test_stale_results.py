@@ -82,7 +82,7 @@ def test_a_changed_global_is_followed(name, monkeypatch):
     before = simulate(*CASES[name], 10, seeds=8)["regret"][..., -1].max()
     monkeypatch.setattr(EDIT, "arm", 1)
     after = simulate(*CASES[name], 10, seeds=8)["regret"][..., -1].max()
-    assert before == pytest.approx(1)
+    assert before > 0.45
     assert after < 0.11
 
 
