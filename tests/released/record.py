@@ -183,7 +183,7 @@ def pages():
 
 
 def shown_names():
-    """Those of `names` that the manual shows. A built-in part's methods are not among them."""
+    """Those of `names` that the manual shows. A built-in part's hooks are not among them."""
     manual = " ".join(pages().values())
 
     def is_shown(owner, member):
@@ -196,7 +196,9 @@ def shown_names():
             )
         is_hook = kind in PROTOCOLS and member in vars(kind)
         is_setting = member in inspect.signature(kind).parameters
-        return is_setting or (is_hook and re.search(rf"(`|def ){member}[(`]", manual))
+        is_hook = is_hook and re.search(rf"(`|def ){member}[(`]", manual)
+        is_own = not any(hasattr(protocol, member) for protocol in PROTOCOLS)
+        return is_setting or is_hook or (is_own and re.search(rf"\.{member}\b", manual))
 
     return {name: x for name, x in names().items() if is_shown(*name.partition(".")[::2])}
 
