@@ -45,4 +45,5 @@ def test_a_compilation_midway_leaves_the_estimate_as_it_was(clock, monkeypatch, 
     settings = {"horizon": 20, "policies": {"Uniform": {}}, "sweep": {"root_seed": [0, 1]}}
     ol.Study(settings).run(tmp_path)
     assert clock.now == 2 * (3600 + 20)
-    assert (rates[0], set(rates[1:])) == (0, {1})
+    assert len(rates) > 2
+    assert rates == pytest.approx([0] + [1] * (len(rates) - 1), rel=1e-12)
