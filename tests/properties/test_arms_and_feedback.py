@@ -57,18 +57,13 @@ def test_no_result_depends_on_the_order_of_the_arms(order):
 
 @pytest.mark.parametrize("hindrance", HINDRANCES)
 def test_a_policy_learns_as_well_under_a_hindrance(hindrance):
+    # Feedback comes up to 14 rounds late, and each may cost the largest gap, of 0.8.
+    allowances = {late_regret: 14 * 0.8 / 200, last_simple_regret: 0.01}
     for label, own in played(**HINDRANCES[hindrance]).items():
-        usual = played()[label]
-        print(
-            label,
-            *[
-                (
-                    round(float(late_regret(x).mean()), 3),
-                    round(float(x["simple_regret"][:, -1].mean()), 3),
-                )
-                for x in (own, usual)
-            ],
-        )
+        for measure, allowance in allowances.items():
+            losses = measure(own) - measure(played()[label])
+            error = losses.std(ddof=1) / np.sqrt(losses.size)
+            assert losses.mean() <= allowance + 4 * error, (label, measure.__name__)
 
 
 @pytest.mark.parametrize("label", CHOOSY)
@@ -80,3 +75,7 @@ def test_one_that_could_not_is_refused(label):
 def late_regret(result):
     """For each seed, the regret of a round in the second half."""
     return result["regret"].diff("round").values[:, -1] / (ROUNDS[-1] - ROUNDS[-2])
+
+
+def last_simple_regret(result):
+    return result["simple_regret"].values[:, -1]
