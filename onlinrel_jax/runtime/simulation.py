@@ -23,7 +23,7 @@ from onlinrel_jax.runtime.programs import in_programs
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.states import States
 from onlinrel_jax.runtime.tiles import Job, compile_all
-from onlinrel_jax.vetting.fingerprint import Fingerprinter
+from onlinrel_jax.vetting.fingerprint import Fingerprinter, fingerprinter_of_call
 from onlinrel_jax.vetting.wrapping import copied
 
 # A piece gives each worker about this many numbers of features to score: some seconds' work.
@@ -40,11 +40,8 @@ class Simulation:
         fingerprinter: Fingerprinter | None = None,
         timed: bool = False,
     ) -> None:
-        self.request, dtype, fingerprinter = (
-            request,
-            request.dtype,
-            fingerprinter or Fingerprinter(),
-        )
+        self.request, dtype = request, request.dtype
+        fingerprinter = fingerprinter or fingerprinter_of_call()
         tile = None if tile is None else as_count("tile", tile)
         with precision(dtype):
             self.environment = fingerprinter.environment(pack(request.environment, dtype))

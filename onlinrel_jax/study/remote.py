@@ -67,11 +67,11 @@ def play(
         return Refusal(worker.address, reason)
     with _playing, on_device(device):
         try:
-            task = Task(_opened(payload, *tables), *share)
+            cell, fingerprinter = _opened(payload, *tables)
         except (ImportError, AttributeError) as error:
             return Refusal(worker.address, f"it lacks code that the study uses: {error}")
-        tile = tiles.get(worker.address)
-        simulation = task.cell.simulation(task.rows, Fingerprinter(task.cell.salt), tile)
+        task, tile = Task(cell, *share), tiles.get(worker.address)
+        simulation = cell.simulation(task.rows, fingerprinter, tile)
         if Names.of(simulation) != task.names:
             reason = "it has another copy of the code of a policy or the environment"
             return Refusal(worker.address, reason)
@@ -102,9 +102,11 @@ def _room(worker: distributed.Worker) -> int:
 
 
 @functools.lru_cache(maxsize=8)  # Unpickling again would make new functions, each compiled anew.
-def _opened(payload: bytes, *tables: bytes) -> Cell:
+def _opened(payload: bytes, *tables: bytes) -> tuple[Cell, Fingerprinter]:
+    """The payload holds the salt of one call of a study, so no trace outlives that call."""
     # The tables and programs of a sweep's earlier cells would pile up beyond the worker's limit.
     if _room(distributed.get_worker()) < _COMPILING_BYTES + sum(map(len, tables)):
         _opened.cache_clear()
         forget_all()
-    return pickle.loads(payload, buffers=tables)
+    cell = pickle.loads(payload, buffers=tables)
+    return cell, Fingerprinter(cell.salt)

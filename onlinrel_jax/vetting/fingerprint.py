@@ -6,12 +6,14 @@ keeps an old compilation, a stored piece or a remote worker's copy from standing
 new comment changes nothing. The trace also holds it to the protocol before anything compiles.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import uuid
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextvars import ContextVar
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
@@ -40,6 +42,7 @@ _WITHOUT_EFFECT_ON_RUNS = ("agent", "analysis", "cli", "offline", "papers", "sea
 _steady: deque[tuple[str, bool]] = deque(maxlen=1000)  # Codes that two traces have agreed on.
 _firsts: dict[Hashable, Packed] = {}
 _MOST_FIRSTS = 100
+_shared: ContextVar["Fingerprinter | None"] = ContextVar("fingerprinter", default=None)
 
 CodeOf = Callable[[Packed], tuple[str, bool]]
 
@@ -108,6 +111,20 @@ class Fingerprinter:
             salted = dataclasses.replace(packed, code=f"{code}+{self.salt}")
             self._codes[known_as] = salted if calls_back else _first_with(code, code_of, packed)
         return dataclasses.replace(self._codes[known_as], numbers=packed.numbers)
+
+
+@contextlib.contextmanager
+def tracing_once() -> Iterator[None]:
+    """For a user's call that simulates many times: all its simulations share their traces."""
+    token = _shared.set(Fingerprinter())
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def fingerprinter_of_call() -> Fingerprinter:
+    return _shared.get() or Fingerprinter()
 
 
 def _first_with(code: str, code_of: CodeOf, packed: Packed) -> Packed:

@@ -105,3 +105,26 @@ def test_a_study_plays_an_edited_policy_again(tmp_path, monkeypatch):
     assert played() == (pytest.approx(1), 0)
     monkeypatch.setattr(EDIT, "arm", 1)
     assert played() == (0, 1)
+
+
+def test_a_tuning_traces_once_and_the_next_sees_an_edit(monkeypatch):
+    traces = []
+
+    class Edited(Stateless):
+        weight: float = 1.0
+
+        def select(self, state, offer, key):
+            traces.append(None)
+            return ol.Choice(EDIT.arm)
+
+    def regret_and_traces(steps):
+        traces.clear()
+        small = {"steps": steps, "instances": 2, "held_out": 2, "progress": False}
+        tuned = ol.tune(Edited(), Gap(), 10, "weight", **small)
+        return float(tuned.result["regret"].max()), len(traces)
+
+    regret_and_traces(3)
+    assert regret_and_traces(3) == regret_and_traces(9)
+    assert regret_and_traces(3)[0] == pytest.approx(1)
+    monkeypatch.setattr(EDIT, "arm", 1)
+    assert regret_and_traces(3)[0] == 0
