@@ -17,6 +17,7 @@ from onlinrel_jax.core.errors import SettingError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_NO_VALUES = "No recorded round has a mean:\nruns stop too early, or are censored"
 _MARKERS_A_CURVE = 4
 
 
@@ -110,6 +111,8 @@ def draw_bands(ax: "Axes", bands: xr.Dataset, looks: Mapping[str, Any]) -> dict[
 
     bands = bands.dropna("round", how="all")  # Rounds that only another horizon recorded.
     rounds, lines = bands["round"].values, {}
+    if not rounds.size:
+        ax.text(0.5, 0.5, _NO_VALUES, ha="center", va="center", transform=ax.transAxes)
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     thin = {"linewidth": 0.65 * rcParams["lines.linewidth"]} if inches < 2 else {}
     held = [str(label) for label in bands["policy"].values]

@@ -24,6 +24,8 @@ class Shading(PolyCollection):
 def shade(
     ax: Axes, x: np.ndarray, mean: np.ndarray, low: np.ndarray, high: np.ndarray, color: Any
 ) -> None:
+    if not x.size:
+        return
     cut = np.where(mean > 0, np.maximum(low, mean / _DEEPEST), np.nan)
     outlines = (_outlines(x, bottom, high) for bottom in (low, cut))
     ax.add_collection(Shading(*outlines, color=color, alpha=0.25, linewidth=0), autolim=False)
