@@ -1,5 +1,6 @@
 import gc
 import os
+import time
 
 import jax
 import matplotlib
@@ -22,6 +23,17 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--deadline", type=float, help="skip the tests that have not begun by this Unix time"
+    )
+
+
+def pytest_runtest_setup(item):
+    if time.time() > (item.config.getoption("deadline") or float("inf")):
+        pytest.skip("the deadline has passed")
+
+
 def pytest_configure(config):
     """Workers, new processes and later runs share compilations. --cache-clear removes them."""
     if hasattr(config, "workerinput"):
@@ -35,6 +47,7 @@ def pytest_configure(config):
 
 def pytest_collection_finish():
     gc.freeze()  # The collector need never look at the libraries and the tests again.
+    gc.set_threshold(100_000)  # Tracing makes many objects, and few cycles.
 
 
 @pytest.fixture

@@ -221,14 +221,19 @@ def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
         return between(equation, *operands)
 
     monkeypatch.setattr(lanes, "_between_transposes", spy)
-    fixed = ol.Need.FIXED_ARMS in kind().problem_needs()
-    environment = ol.LinearBandit(fixed_arms=fixed, noise="bernoulli", link="logistic")
+    needs = kind().problem_needs()
+    environment = ol.LinearBandit(
+        fixed_arms=ol.Need.FIXED_ARMS in needs, noise="bernoulli", link="logistic"
+    )
+    if needs & environment.unmet_needs():
+        environment = ol.LinearBandit(fixed_arms=True)
     with precision("float32"):
         setup = setup_of(kind(), environment)
         advance = partial(advance_tile, setup)
         jax.eval_shape(advance, shapes_of_tile(setup, 100, 4), np.int32(0), np.ones(3, np.int32))
     assert "iota" in slow  # It has no operands to transpose, and shows that the spy was called.
     # Once a phase, and once a tile. The quantile takes one or the other, by the version of JAX.
-    seldom = {ol.ODLinBAI: {"sort"}, ol.BayesUCB: {"scan", "polynomial"}}
+    seldom = {ol.ODLinBAI: {"sort"}, ol.PhasedElimination: {"sort"}}
+    seldom[ol.BayesUCB] = {"scan", "polynomial"}
     always = {"iota", "reshape", "random_wrap", "random_unwrap", "gather", "eigh"}
     assert slow <= always | seldom.get(kind, set())

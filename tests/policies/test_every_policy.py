@@ -10,7 +10,9 @@ from tests.helpers import every_policy, simulate
 CLICKS = ol.LinearBandit(
     3, 4, fixed_arms=True, noise="bernoulli", link="logistic", delay=3, batch=2
 )
-PROBLEM = every_policy(), CLICKS, 61
+# Clicks are not linear, so those that promise a δ play them only with a scale that is given.
+SCALED = {x.__name__: x(noise_scale=1) for x in (ol.PhasedElimination, ol.LinGapE, ol.RoundRobin)}
+PROBLEM = every_policy() | SCALED, CLICKS, 61
 OPTIONS = {"instances": 2, "seeds": 2, "root_seed": 7, "record": [1, 2, 9, 50], "dtype": "float64"}
 OPTIONS |= {"traces": ["arm", "estimate", "width"], "metrics": ["switches", "stopped"]}
 
