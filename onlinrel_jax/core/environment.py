@@ -99,6 +99,10 @@ class Environment(Component):
         """If θ's components are drawn as independent Gaussians, their standard deviation."""
         return None
 
+    def has_link(self) -> bool:
+        """Whether the means are a curve of θ·z, so that a large θ does not make them large."""
+        return False
+
     def faults(self, drawn: Round) -> dict[str, Bool[Array, ""]]:
         """Messages, each with a flag that stops the simulation. Read in every round."""
         return {}

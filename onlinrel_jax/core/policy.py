@@ -24,8 +24,8 @@ class Problem(eqx.Module):
     """What a policy is told before the first round.
 
     The three sizes are Python ints. `fixed_arms` is true if the environment says that every round
-    has the same features. `theta_norm`, `noise_scale` and `prior_scale` are what the environment's
-    methods of those names give, and None where it does not know.
+    has the same features. The rest are what the environment's methods of those names give, and
+    None where it does not know.
     """
 
     dim: int = eqx.field(static=True)
@@ -35,6 +35,12 @@ class Problem(eqx.Module):
     fixed_arms: bool = eqx.field(default=False, static=True)
     noise_scale: ArrayLike | None = None
     prior_scale: ArrayLike | None = None
+    has_link: bool = eqx.field(default=False, static=True)
+
+    @property
+    def linear_norm(self) -> ArrayLike | None:
+        """The ‖θ‖ that a linear model of the means must allow for, if it is known."""
+        return None if self.has_link else self.theta_norm
 
 
 class Offer(eqx.Module):

@@ -56,7 +56,8 @@ def problem(environment: Environment, instance: Any, dim: int, arms: int, horizo
     if noise is None and jax.eval_shape(variances) is not None:
         noise = jnp.sqrt(jnp.max(variances()))  # type: ignore[arg-type]
     norm, is_fixed = environment.theta_norm(instance), environment.fixed_features(instance)
-    return Problem(dim, arms, horizon, norm, is_fixed is not None, noise, environment.prior_scale())
+    prior, has_link = environment.prior_scale(), environment.has_link()
+    return Problem(dim, arms, horizon, norm, is_fixed is not None, noise, prior, has_link)
 
 
 def shown_to(policy: Policy, offer: Offer, variances: Array | None) -> Offer:

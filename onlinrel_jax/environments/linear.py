@@ -186,6 +186,9 @@ class LinearBandit(Environment):
         is_gaussian = isinstance(self.theta, str) and self.theta == "gaussian"
         return abs(self.theta_scale) if is_gaussian else None
 
+    def has_link(self) -> bool:
+        return self.link != "linear"
+
     def faults(self, drawn: Round) -> dict[str, Bool[Array, ""]]:
         if (self.noise, self.link) != ("bernoulli", "linear"):
             return {}

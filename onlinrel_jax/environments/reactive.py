@@ -49,6 +49,9 @@ class _Wrapping(Environment):
     def prior_scale(self) -> ArrayLike | None:
         return self.environment.prior_scale()
 
+    def has_link(self) -> bool:
+        return self.environment.has_link()
+
     def fixed_features(self, instance: Remembering) -> Float[Array, "arms dim"] | None:
         return self.environment.fixed_features(instance.inner) if is_ours(type(self)) else None
 

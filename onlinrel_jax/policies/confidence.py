@@ -18,7 +18,7 @@ def check_confidence(delta: float, width_scale: float) -> None:
 def excess_of_beta(problem: Problem, width_scale: float) -> Excess:
     """β holds for noise of scale up to 1/√2, and the rest of a width for ‖θ‖ up to 1."""
     of_noise = excess(width_scale, problem.noise_scale, math.sqrt(2))
-    return Excess(of_noise, excess(width_scale, problem.theta_norm))
+    return Excess(of_noise, excess(width_scale, problem.linear_norm))
 
 
 def beta(problem: Problem, delta: float) -> Float[Array, ""]:

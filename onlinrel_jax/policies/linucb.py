@@ -78,8 +78,8 @@ class GPUCB(RidgePolicy):
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
         state, spread, reach = super().init(problem, key), problem.prior_scale, jnp.ones(())
-        if spread is None:  # θ is no draw from a Gaussian prior, so the first bounds must hold it.
-            spread, reach = problem.theta_norm, self._quantile(state, jnp.int32(1))
+        if spread is None or problem.has_link:  # With no Gaussian prior, the first bounds hold θ.
+            spread, reach = problem.linear_norm, self._quantile(state, jnp.int32(1))
         of_theta = excess(self.noise_scale, spread, jnp.sqrt(self.ridge) / reach)
         return state._replace(excess=excess_for(problem, self.noise_scale)._replace(theta=of_theta))
 

@@ -66,7 +66,8 @@ def check_theta_bound(theta_bound: float | str) -> None:
 
 
 def excess_for(problem: Problem, noise_scale: float, theta_bound: Any = None) -> Excess:
-    return Excess(excess(noise_scale, problem.noise_scale), excess(theta_bound, problem.theta_norm))
+    of_noise = excess(noise_scale, problem.noise_scale)
+    return Excess(of_noise, excess(theta_bound, problem.linear_norm))
 
 
 def needs_of_delta(policy: Learner) -> set[Need]:

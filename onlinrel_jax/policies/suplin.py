@@ -66,7 +66,7 @@ class _BaseLinUCB(RidgePolicy):
     def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
         """The paper's alpha holds for noise of scale up to ½, and ‖θ‖ up to 1."""
         of_noise = excess(self.width_scale, problem.noise_scale, 2)
-        more = Excess(of_noise, excess(self.width_scale, problem.theta_norm))
+        more = Excess(of_noise, excess(self.width_scale, problem.linear_norm))
         return super().init(problem, key)._replace(excess=more)
 
     def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 
@@ -129,6 +130,24 @@ def test_the_variances_of_a_users_environment_give_its_noise():
 
     policies = {"default": ol.OFUL(), "given": ol.OFUL(noise_scale=7)}
     default, given = simulate(policies, Loud(), 20, traces=["width"])["width"].values
+    np.testing.assert_allclose(default, given, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", WITH_DELTA)
+def test_a_large_theta_behind_a_link_widens_nothing(name):
+    def excesses(**told):
+        state = WITH_DELTA[name].init(ol.Problem(2, 3, 99, **told), jax.random.key(0))
+        leaves = jax.tree.leaves_with_path(state)
+        return [x.max() for path, x in leaves if "excess" in jax.tree_util.keystr(path)]
+
+    assert excesses(theta_norm=9, prior_scale=9, has_link=True) == excesses(theta_norm=1)
+
+
+@pytest.mark.slow
+def test_the_environment_tells_of_its_link():
+    clicks = ol.LinearBandit(theta_scale=3, noise="bernoulli", link="logistic")
+    policies = {"default": ol.OFUL(), "given": ol.OFUL(theta_bound=1)}
+    default, given = simulate(policies, ol.Corrupted(clicks), 20, traces=["width"])["width"].values
     np.testing.assert_allclose(default, given, rtol=1e-5)
 
 
