@@ -7,6 +7,7 @@ Run it once, with a checkout of the release installed:
 
 import argparse
 import dataclasses
+import enum
 import importlib
 import inspect
 import json
@@ -170,8 +171,9 @@ def names():
 
     def is_called(value):
         ours = getattr(value, "__module__", "").startswith("onlinrel_jax")
-        is_error = inspect.isclass(value) and issubclass(value, Exception)
-        return ours and callable(value) and not is_error
+        # Their parameters are Python's, and change with its version.
+        is_pythons = inspect.isclass(value) and issubclass(value, Exception | enum.Enum)
+        return ours and callable(value) and not is_pythons
 
     return {name: _parameters(x) if is_called(x) else [] for name, x in sorted(found.items())}
 
