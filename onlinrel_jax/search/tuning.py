@@ -157,7 +157,7 @@ def tune(
             break
         point = rival.point.clip(*limits)
     if rival:
-        warnings.warn(rival.warning(settings_at(rival.point)), stacklevel=3)
+        warnings.warn(rival.warning(settings_at(rival.point)), stacklevel=4)  # Two decorators.
     history = [settings_at(move.before) | {"regret": move.losses.mean()} for move in moves]
     settings = settings_at(last_third.mean(0))
     tuned = with_settings(policy, settings)

@@ -120,8 +120,9 @@ SMALL = {"instances": 64, "held_out": 64, "progress": False}
 )
 @pytest.mark.slow
 def test_it_warns_when_it_has_not_settled(options, sign):
-    with pytest.warns(UserWarning, match=f"has not settled: place=.* {sign}"):
+    with pytest.warns(UserWarning, match=f"has not settled: place=.* {sign}") as warned:
         ol.tune(Aiming(), Gap(), 50, {"place": (0, 1)}, **SMALL, **options)
+    assert warned[0].filename == __file__
 
 
 @pytest.mark.slow
