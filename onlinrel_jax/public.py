@@ -16,10 +16,12 @@ from onlinrel_jax.analysis.statistics.tables import compare, summarize
 from onlinrel_jax.backend.disk_cache import cache_compilations
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run
-from onlinrel_jax.core.environment import Environment, Round
+from onlinrel_jax.core.composition import Composed
+from onlinrel_jax.core.environment import Environment, Outcome, Round
 from onlinrel_jax.core.errors import OnLinRelError, PolicyWarning, SettingError, SimulationError
-from onlinrel_jax.core.metric import Metric, Step, SumMetric
+from onlinrel_jax.core.metric import Latest, Metric, Step, SumMetric
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import (
     Bounds,
@@ -33,9 +35,11 @@ from onlinrel_jax.core.policy import (
     Problem,
     best_arm,
 )
-from onlinrel_jax.core.rule import Belief, Composed, IndexRule, Rule
+from onlinrel_jax.core.rule import Belief, IndexRule, Rule
 from onlinrel_jax.core.state import SavedState
 from onlinrel_jax.core.version import __version__
+from onlinrel_jax.core.wrapper import Wrapper
+from onlinrel_jax.engine.game import Game
 from onlinrel_jax.environments.array import ArrayBandit
 from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.linear import LinearBandit
@@ -58,6 +62,7 @@ from onlinrel_jax.papers.figure2 import figure2_policies, plot_figure2
 from onlinrel_jax.policies import *  # noqa: F403
 from onlinrel_jax.policies.catalog import POLICIES as _POLICIES
 from onlinrel_jax.policies.forced import ForcedSampling
+from onlinrel_jax.policies.learners.gradient import LogisticGradient
 from onlinrel_jax.policies.learners.hybrid import HybridRidge
 from onlinrel_jax.policies.learners.kernel import KernelRidge
 from onlinrel_jax.policies.learners.logistic import LogisticFit, OnlineLaplace
@@ -94,6 +99,7 @@ __all__ = [
     "Epsilon",
     "Feedback",
     "ForcedSampling",
+    "Game",
     "HardBestArm",
     "Heteroscedastic",
     "HybridRidge",
@@ -102,10 +108,12 @@ __all__ = [
     "InformationDirected",
     "InverseGap",
     "KernelRidge",
+    "Latest",
     "Learner",
     "LinearBandit",
     "LoggedBandit",
     "LogisticFit",
+    "LogisticGradient",
     "Metric",
     "Need",
     "Offer",
@@ -113,7 +121,9 @@ __all__ = [
     "OnlineLaplace",
     "Optimism",
     "OptimisticPolicy",
+    "Outcome",
     "PaperTable",
+    "Part",
     "PerArm",
     "Picked",
     "Policy",
@@ -139,6 +149,7 @@ __all__ = [
     "UntilCertain",
     "WarmStart",
     "WorstCase",
+    "Wrapper",
     "__version__",
     "any_run",
     "band",

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -11,9 +12,11 @@ import xarray as xr
 
 import onlinrel_jax as ol
 from onlinrel_jax.backend.devices import find_workers
+from onlinrel_jax.backend.xla import Xla
+from onlinrel_jax.core.precision import as_jax, precision
 from onlinrel_jax.engine import keys
-from onlinrel_jax.engine.packing import pack, precision
 from onlinrel_jax.policies.catalog import POLICIES
+from onlinrel_jax.runtime.lineup import Lineup
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulation import Simulation
 
@@ -41,7 +44,7 @@ def every_policy(environment=None):
 def drawn_rounds(environment, instance, seed, horizon):
     """What the engine draws for one run, as a Round of NumPy arrays [round, ...]."""
     with precision("float64"):
-        environment = jax.device_put(pack(environment, "float64")).unpack()
+        environment = as_jax(environment)
         instance_key, run_key = keys.run_keys(keys.root_words(0), instance, seed)
         problem = environment.start(environment.init(instance_key), keys.round_keys(run_key, 0)[0])
         rounds = jax.vmap(lambda t: environment.draw(problem, t, keys.round_keys(run_key, t)[0]))
@@ -110,7 +113,13 @@ class Gap(ol.Environment):
         return ol.Round(jnp.eye(2), means, means)
 
 
-def setup_of(policies, environment, dtype="float32"):
-    """What the compiled programs are given."""
-    request = Request.checked(policies, environment, 100, dtype=dtype)
-    return Simulation(request, find_workers("cpu")).setup
+def loop_of(policies, environment, rounds=3, block=0):
+    """The loop that `simulate` would compile for 4 runs, made anew, and its arguments."""
+    request, backend = Request.checked(policies, environment, 100), Xla(4, True, block)
+    simulation, runs = Simulation(request, find_workers("cpu")), np.arange(4, dtype=np.int32)
+    lineup = Lineup.of(simulation.world, simulation.stages, range(len(simulation.games)))
+    settings = lineup.settings(simulation.games)
+    drawn = backend.mapped(lineup.draw())((settings.environment, keys.root_words(0)), runs, runs)
+    tile = backend.mapped(lineup.start(), seldom=True)(settings, drawn)
+    arguments = settings, *tile, np.int32(0), np.full(1, rounds, np.int32)
+    return partial(backend._advance, lineup.loop()), arguments

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import onlinrel_jax as ol
-from onlinrel_jax.backend.program import program_for
+from onlinrel_jax.backend.xla import Xla
 from onlinrel_jax.engine.keys import root_words
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulation import Simulation
@@ -38,13 +38,15 @@ class InTurn(ol.Policy):
 
 def without_host(policy: ol.Policy) -> Callable[[], Any]:
     """The compiled program alone: one call a tile, with nothing recorded or checked on the way."""
-    setup = Simulation(Request.checked(policy, ol.LinearBandit(), HORIZON), jax.devices()).setup
-    program, indices = (
-        program_for(setup, HORIZON, TILE, "cpu"),
-        np.arange(TILE, dtype=np.int32),
+    simulation = Simulation(Request.checked(policy, ol.LinearBandit(), HORIZON), jax.devices())
+    backend, indices = Xla(TILE, on_cpu=True), np.arange(TILE, dtype=np.int32)
+    (lineup,) = simulation.lineups(backend)
+    settings = lineup.settings(simulation.games)
+    drawn = backend.mapped(lineup.draw())(
+        (settings.environment, root_words(0)), indices, 0 * indices
     )
-    tile = program.start(setup, root_words(0), indices, 0 * indices)
-    advance = partial(program.advance, setup, tile, jnp.int32(0), jnp.array([HORIZON]))
+    tile = backend.mapped(lineup.start())(settings, drawn)
+    advance = partial(backend.looped(lineup.loop()), settings, *tile, 0, jnp.array([HORIZON]))
     return lambda: [jax.block_until_ready(advance()) for _ in range(RUNS // TILE)]
 
 

@@ -23,8 +23,8 @@ from jax.experimental import topologies
 
 import onlinrel_jax as ol
 from onlinrel_jax.backend.blocks import block_length
-from onlinrel_jax.backend.program import program_for, shapes_of_tile
-from onlinrel_jax.engine.packing import precision
+from onlinrel_jax.backend.xla import Xla
+from onlinrel_jax.core.precision import precision
 from onlinrel_jax.policies.catalog import POLICIES
 from onlinrel_jax.runtime.plan import STOPS_PER_CALL
 from onlinrel_jax.runtime.request import Request
@@ -58,15 +58,18 @@ def compiled_text(policies: list[ol.Policy], block: int | None) -> tuple[str, in
     clicks = {"noise": "bernoulli", "link": "logistic"} if ol.Need.UNIT_REWARDS in needs else {}
     environment = ol.LinearBandit(fixed_arms=ol.Need.FIXED_ARMS in needs, **clicks)
     request = Request.checked(policies, environment, HORIZON)
-    setup, block = Simulation(request, jax.devices()).setup, block or block_length(request.rounds())
+    simulation = Simulation(request, jax.devices())
+    backend = Xla(TILE, on_cpu=False, block=block or block_length(request.rounds()))
     with precision("float32"):
-        program = program_for(setup, HORIZON, TILE, "gpu", block)
-        runs = shapes_of_tile(setup, HORIZON, TILE, "gpu")
-        given = setup, runs, np.int32(0), np.zeros(STOPS_PER_CALL, np.int32)
+        (lineup,) = simulation.lineups(backend, [range(len(policies))])
+        stops = np.int32(0), np.zeros(STOPS_PER_CALL, np.int32)
+        given = lineup.settings(simulation.games), *lineup.shapes(TILE), *stops
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), given
         )
-        return program.advance.lower(*shapes).compile(OPTIONS).as_text(), block
+        return backend.looped(lineup.loop()).lower(*shapes).compile(
+            OPTIONS
+        ).as_text(), backend.block
 
 
 def size(shape: str) -> int:

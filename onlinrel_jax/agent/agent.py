@@ -19,6 +19,7 @@ from onlinrel_jax.core.checks import as_array, as_count, as_mask
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.history import History
+from onlinrel_jax.core.parts import warnings_of
 from onlinrel_jax.core.policy import Bounds, Feedback, Offer, Policy
 from onlinrel_jax.data.matching import offered_arms, past_rounds
 from onlinrel_jax.engine.symptoms import earlier_round
@@ -219,10 +220,10 @@ class Agent(Stepper):
         (arm, round, _), offer, note = chosen
         memory, reward = self._memory, as_array("reward", reward).astype(self.dtype)
         features = np.asarray(offer.features)
-        feedback = Feedback(features[arm], np.int32(arm), reward, offer.round, note)  # type: ignore[arg-type]
+        feedback = Feedback(features[arm], np.int32(arm), reward, offer.round, note)
         state, faults = self._steps(steps.update, memory.state, feedback, offer)
         self._raise_faults(faults)
-        if round == self.horizon and self.policy.warnings():
+        if round == self.horizon and warnings_of(self._steps.policy):
             self._warn_of_symptoms(state, offer)
         shown = features[None, features.any(1) | np.asarray(offer.available)]
         memory.rounds_alike = rounds_alike(self.policy, shown, memory.rounds_alike)
@@ -233,7 +234,7 @@ class Agent(Stepper):
 
     def _warn_of_symptoms(self, state: Any, offer: Offer) -> None:
         symptoms = self._steps(steps.symptoms, self._memory.earlier, state, offer)
-        for message in itertools.compress(self.policy.warnings(), symptoms):
+        for message in itertools.compress(warnings_of(self._steps.policy), symptoms):
             warnings.warn(message, PolicyWarning, stacklevel=4)
 
     def _end_round(self, rounds: int = 1) -> None:

@@ -11,16 +11,28 @@ from jaxtyping import Array
 from onlinrel_jax.agent import steps
 from onlinrel_jax.agent.files import Arrays
 from onlinrel_jax.agent.memory import Decision, Memory
-from onlinrel_jax.core.checks import as_array, as_count, as_mask, check_kind, check_number
+from onlinrel_jax.core.checks import (
+    as_array,
+    as_count,
+    as_mask,
+    check_kind,
+    check_not_traced,
+    check_number,
+)
+from onlinrel_jax.core.composition import Composition
 from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.overrides import keeps_to_features
+from onlinrel_jax.core.parts import family, needs_of
 from onlinrel_jax.core.policy import Feedback, Offer, Policy, Problem
+from onlinrel_jax.core.precision import dtype_name, precision
 from onlinrel_jax.core.state import SavedState, as_saved, filled, named_arrays, thaw
 from onlinrel_jax.data.matching import offered_arms
 from onlinrel_jax.engine.demands import OUT_OF_RANGE, is_out_of_range
-from onlinrel_jax.engine.packing import dtype_name, precision, signature
+from onlinrel_jax.jaxprs.traced import signature
 from onlinrel_jax.policies.order import Order
+from onlinrel_jax.vetting.tracer import is_foreign
 
 _SETTINGS = ("dim", "arms", "horizon", "seed", "dtype", "theta_norm", "noise_scale")
 
@@ -105,14 +117,15 @@ class Stepper:
 
     def _steps_for(self, policy: Policy) -> steps.Steps:
         check_kind("policy", policy, Policy)
-        if Need.VARIANCES in policy.problem_needs():
+        check_not_traced(policy)
+        if Need.VARIANCES in needs_of(policy):
             raise SettingError(f"{Need.VARIANCES.message(policy)}, and an Agent is told none")
         own = steps.Steps(policy, self._problem, self.seed, self.dtype)
-        if own.packed.is_users:  # Traced now, so that no later change to a global reaches it.
+        if is_foreign(policy):  # Traced now, so that no later change to a global reaches it.
             offer, zero = self._blank_offer(self.arms), np.int32(0)
             choice, _ = own.shapes(steps.select, own.fresh, offer, zero)
             z = offer.features[0]
-            feedback = Feedback(z, zero, z[0], offer.round, choice.note)  # type: ignore[arg-type]
+            feedback = Feedback(z, zero, z[0], offer.round, choice.note)
             own.shapes(steps.update, own.fresh, feedback, offer)
             with contextlib.suppress(Exception):  # Not every policy can explain.
                 own.shapes(steps.bounds, own.fresh, offer)
@@ -152,9 +165,9 @@ class Stepper:
         self._check_offer(features, mask)
         if count != self.arms:
             self._check_shares_one_model(count)
-            # Padding with unavailable arms saves compilations. Users' code might notice them.
+            # Padding with unavailable arms saves compilations. Other code might notice them.
             padded = max(self.arms, 1 << (count - 1).bit_length())
-            size = count if self._steps.packed.is_users else padded
+            size = padded if _keeps_to_features(self.policy) else count
             features, mask = (
                 np.pad(features, [(0, size - count), (0, 0)]),
                 np.pad(mask, (0, size - count)),
@@ -162,7 +175,7 @@ class Stepper:
         return Offer(features.astype(self.dtype), mask, np.int32(self.round)), count  # type: ignore[arg-type]
 
     def _check_offer(self, features: np.ndarray, mask: np.ndarray) -> None:
-        if not mask.all() and Need.ALL_ARMS in self.policy.problem_needs():
+        if not mask.all() and Need.ALL_ARMS in needs_of(self.policy):
             raise SettingError(Need.ALL_ARMS.message(self.policy))
         if is_out_of_range(features, self.dtype):
             raise SettingError(OUT_OF_RANGE)
@@ -181,6 +194,11 @@ class Stepper:
             if flag:
                 name = type(self.policy).__name__
                 raise SimulationError(f"policy {name!r}, round {self.round}: {message}")
+
+
+def _keeps_to_features(policy: Policy) -> bool:
+    rules = [x.ingredients()[1] for x in family(policy) if isinstance(x, Composition)]
+    return all(map(keeps_to_features, [*family(policy), *rules]))
 
 
 def _scale(name: str, value: Any) -> float | None:

@@ -1,6 +1,5 @@
 """The compiled functions behind `Agent`."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from onlinrel_jax.backend.compiling import jitted
 from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.history import History, check_can_observe
-from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, best_arm
+from onlinrel_jax.core.parts import Faults, joined, name_of
+from onlinrel_jax.core.policy import (
+    Bounds,
+    Choice,
+    Feedback,
+    Offer,
+    Policy,
+    Problem,
+    best_arm,
+    one_arm,
+)
+from onlinrel_jax.core.precision import as_jax, precision
 from onlinrel_jax.core.state import freeze, thaw
-from onlinrel_jax.engine import choosing, keys, protocol
-from onlinrel_jax.engine.packing import Packed, pack, precision, signature
-from onlinrel_jax.vetting.fingerprint import Fingerprinter
-from onlinrel_jax.vetting.mistakes import Mistake
+from onlinrel_jax.engine import choosing, demands, keys, protocol
+from onlinrel_jax.engine.locating import located
+from onlinrel_jax.jaxprs.traced import Traced, signature
+from onlinrel_jax.vetting.mistakes import Mistake, explaining
+from onlinrel_jax.vetting.tracer import Tracer, compiled
 
 _SAMPLES_AT_ONCE, _NUMBERS_AT_ONCE = 250, 2**17
 
@@ -26,129 +37,129 @@ class Steps:
     """Calls the functions below, each of which takes the policy and the run's key first."""
 
     def __init__(self, policy: Policy, problem: Problem, seed: int, dtype: str) -> None:
-        self.policy, self._dtype = policy, dtype
-        self._compiled: dict[Any, Any] = {}
-        with precision(dtype):
-            self.packed = jax.device_put(pack(policy, dtype))
-            packed = self._hashed(_start, problem, np.int32(seed))
-            start = jitted(_start, (packed, problem))
-            self.key, self.fresh = start(packed, problem, np.int32(seed))
+        self._dtype, self._known = dtype, dict[Any, tuple[Traced, Any]]()
+        with precision(dtype), explaining():
+            self.policy = located(policy, problem)
+            self._settings, self.key = as_jax(self.policy), keys.trial_key()
+        self.key, self.fresh = self(_start, problem, np.int32(seed))
 
-    def __call__(self, function: Callable[..., Any], *arguments: Any, **static: Any) -> Any:
+    def __call__(self, function: Callable[..., Any], *arguments: Any, samples: int = 0) -> Any:
         with precision(self._dtype):
-            compiled, packed = self._traced(function, arguments, static)
-            return compiled(packed, self.key, *arguments)
+            return self._traced(function, arguments, samples)[1](
+                self._settings, self.key, *arguments
+            )
 
     def shapes(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with precision(self._dtype):
-            compiled, packed = self._traced(function, arguments, {})
-            return compiled.eval_shape(packed, self.key, *arguments)
+            return self._traced(function, arguments, 0)[0].results
 
-    def _traced(self, function: Callable[..., Any], arguments: tuple, static: dict) -> Any:
-        """Users' code is hashed afresh for each new trace, since a global may have changed."""
-        known_as = function, signature(arguments), *static.items()
-        if known_as not in self._compiled:
-            packed = self._hashed(function, self.key, *arguments, **static)
+    def _traced(self, function: Callable[..., Any], arguments: tuple, samples: int) -> Any:
+        """Users' code is traced afresh for each new kind of call, and then stays as it is."""
+        if (known_as := (function, signature(arguments), samples)) not in self._known:
+            given = self._settings, self.key, *arguments, *[samples] * bool(samples)
+            try:
+                traced = Tracer().traced(function, *given, about=self._settings, beside=known_as)
+            except Mistake as mistake:
+                raise mistake.with_traceback(None) from None
             # Without a tile's barriers, XLA would repeat each of many draws ten times over.
-            in_tiles = "samples" in static and jax.default_backend() == "cpu"
-            compiled = jitted(function, (packed, arguments), in_tiles=in_tiles, **static)
-            self._compiled[known_as] = compiled, packed
-        return self._compiled[known_as]
-
-    def _hashed(self, function: Callable[..., Any], *arguments: Any, **static: Any) -> Packed:
-        try:
-            return Fingerprinter().hashed(self.packed, function, *arguments, **static)
-        except Mistake as mistake:
-            raise mistake.with_traceback(None) from None
+            in_tiles = bool(samples) and jax.default_backend() == "cpu"
+            self._known[known_as] = traced, compiled(traced, in_tiles=in_tiles)
+        return self._known[known_as]
 
 
-def _start(packed: Packed, problem: Problem, seed: Array) -> tuple[PRNGKeyArray, Any]:
+def _start(
+    policy: Policy, _: PRNGKeyArray, problem: Problem, seed: Array
+) -> tuple[PRNGKeyArray, Any]:
     _, run_key = keys.run_keys(jnp.asarray(keys.root_words(0)), 0, seed)
-    return run_key, protocol.init(packed.unpack(), problem, keys.round_keys(run_key, 0)[1])
+    return run_key, protocol.init(policy, problem, keys.round_keys(run_key, 0)[1])
 
 
-def begin(packed: Packed, run_key: PRNGKeyArray, problem: Problem) -> Any:
-    return protocol.init(packed.unpack(), problem, run_key)
+def begin(policy: Policy, run_key: PRNGKeyArray, problem: Problem) -> Any:
+    return protocol.init(policy, problem, run_key)
 
 
 def select(
-    packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer, earlier_selects: Array
+    policy: Policy, run_key: PRNGKeyArray, state: Any, offer: Offer, earlier_selects: Array
 ) -> tuple[Choice, dict]:
     _, key = keys.round_keys(run_key, offer.round)
     # Counted down from the top, since the policy's own splits of the key count up from 0.
     key = jnp.where(earlier_selects == 0, key, random.fold_in(key, ~jnp.uint32(earlier_selects)))
-    return choosing.select(packed, state, offer, key)
+    return _chosen(policy, state, offer, key)
+
+
+def _chosen(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> tuple[Choice, Faults]:
+    choice, faults = choosing.select(policy, state, offer, key)
+    is_offered = take(offer.available, one_arm(choice, "an Agent"))
+    return choice, joined(faults, {demands.illegal_arm(offer): ~is_offered})
 
 
 def update(
-    packed: Packed, run_key: PRNGKeyArray, state: Any, feedback: Feedback, offer: Offer
+    policy: Policy, run_key: PRNGKeyArray, state: Any, feedback: Feedback, offer: Offer
 ) -> tuple[Any, dict]:
-    updated, faults = _with_faults(packed, protocol.update(packed.unpack(), state, feedback))
-    return updated, faults | choosing.state_faults(packed, state, updated, offer)
+    updated, faults = _with_faults(policy, protocol.update(policy, state, feedback))
+    of_select = choosing.select(policy, state, offer, run_key)[1]
+    return updated, faults | choosing.state_faults(policy, state, updated, offer, of_select)
 
 
 def teach(
-    packed: Packed, run_key: PRNGKeyArray, state: Any, past: History, problem: Problem, first: Array
+    policy: Policy, run_key: PRNGKeyArray, state: Any, past: History, problem: Problem, first: Array
 ) -> tuple[Any, dict]:
-    taught = past.taught(packed.unpack(), thaw(state), problem, run_key, first)
-    return _with_faults(packed, freeze(taught))
+    taught = past.taught(policy, thaw(state), problem, run_key, first)
+    return _with_faults(policy, freeze(taught))
 
 
-def adopt(packed: Packed, run_key: PRNGKeyArray, fresh: Any, saved: Any) -> tuple[Any, dict]:
-    policy = packed.unpack()
-    demand = f"{type(policy).__name__}.adopt must return a state"
+def adopt(policy: Policy, run_key: PRNGKeyArray, fresh: Any, saved: Any) -> tuple[Any, dict]:
+    demand = f"{name_of(policy)}.adopt must return a state"
     adopted = protocol.alike(freeze(policy.adopt(thaw(saved), thaw(fresh))), fresh, demand)
-    return _with_faults(packed, adopted)
+    return _with_faults(policy, adopted)
 
 
-def _with_faults(packed: Packed, state: Any) -> tuple[Any, dict]:
-    return state, OrderedDict(protocol.faults(packed.unpack(), state))
+def _with_faults(policy: Policy, state: Any) -> tuple[Any, dict]:
+    return state, protocol.faults(policy, state)
 
 
 def symptoms(
-    packed: Packed, run_key: PRNGKeyArray, earlier: Any, state: Any, offer: Offer
+    policy: Policy, run_key: PRNGKeyArray, earlier: Any, state: Any, offer: Offer
 ) -> list[Any]:
-    return protocol.symptoms(packed.unpack(), earlier, state, offer)
+    return protocol.symptoms(policy, earlier, state, offer)
 
 
-def bounds(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Bounds:
-    return Bounds(*packed.unpack().bounds(thaw(state), offer))
+def bounds(policy: Policy, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Bounds:
+    return Bounds(*policy.bounds(thaw(state), offer))
 
 
-def note_for(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer, arm: Array) -> Any:
-    policy = packed.unpack()
+def note_for(policy: Policy, run_key: PRNGKeyArray, state: Any, offer: Offer, arm: Array) -> Any:
     check_can_observe(policy, thaw(state), offer, run_key)
     return policy.note_for(thaw(state), offer, arm)
 
 
-def recommend(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Array:
-    policy = packed.unpack()
+def recommend(policy: Policy, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Array:
     if (own := policy.recommend(thaw(state), offer)) is not None:
         return own
     estimate, _ = policy.bounds(thaw(state), offer)
     return best_arm(estimate, offer.available, keys.metrics_key(run_key, offer.round)).arm
 
 
-def stops(packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Array:
-    return protocol.stops(packed.unpack(), state, offer)
+def stops(policy: Policy, run_key: PRNGKeyArray, state: Any, offer: Offer) -> Array:
+    return protocol.stops(policy, state, offer)
 
 
 def sample_choices(
-    packed: Packed, run_key: PRNGKeyArray, state: Any, offer: Offer, *, samples: int
+    policy: Policy, run_key: PRNGKeyArray, state: Any, offer: Offer, samples: int
 ) -> tuple[Array, Array | None, dict]:
     """The arms of many independent choices, their mean declared probabilities, and faults."""
-    return _sampled(packed, state, offer, keys.metrics_key(run_key, offer.round), samples)
+    return _sampled(policy, state, offer, keys.metrics_key(run_key, offer.round), samples)
 
 
 def sample_rounds(
-    packed: Packed, run_key: PRNGKeyArray, state: Any, offers: Offer, seed: Array, *, samples: int
+    policy: Policy, run_key: PRNGKeyArray, state: Any, offers: Offer, seed: Array, samples: int
 ) -> tuple[Array, Array | None, dict]:
     """`sample_choices` for a stack of offers of one round, in which one arm may stand for all."""
 
     def of_row(row: tuple[Array, Array, PRNGKeyArray]) -> tuple[Array, Array | None, dict]:
         features, available, key = row
         features = jnp.broadcast_to(features, (len(available), features.shape[1]))
-        return _sampled(packed, state, Offer(features, available, offers.round), key, samples)
+        return _sampled(policy, state, Offer(features, available, offers.round), key, samples)
 
     (count, arms), dim = offers.available.shape, offers.features.shape[2]
     row_keys = random.split(random.fold_in(keys.metrics_key(run_key, offers.round), seed), count)
@@ -159,10 +170,10 @@ def sample_rounds(
 
 
 def _sampled(
-    packed: Packed, state: Any, offer: Offer, key: PRNGKeyArray, samples: int
+    policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray, samples: int
 ) -> tuple[Array, Array | None, dict]:
     def one(key: PRNGKeyArray) -> tuple[Array, Array | None, dict]:
-        choice, faults = choosing.select(packed, state, offer, key)
+        choice, faults = _chosen(policy, state, offer, key)
         return choice.arm, choice.probabilities, faults
 
     arms, declared, faults = _mapped(one, jax.random.split(key, samples), samples, _SAMPLES_AT_ONCE)

@@ -1,1 +1,1 @@
-"""Makes the engine fast: compiled programs, layouts, and what the machine offers."""
+"""Runs a traced program on many runs at once. It knows nothing of bandits."""

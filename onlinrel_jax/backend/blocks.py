@@ -15,11 +15,11 @@ from jax import lax
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, PyTree
 
-from onlinrel_jax.backend.graph import Node, Values, evaluate
 from onlinrel_jax.backend.lanes import has_references
 from onlinrel_jax.backend.loops import Body, Step, as_it_is, costly, looped
-from onlinrel_jax.core.batching import BRANCHES_STALL, where
+from onlinrel_jax.core.batching import where
 from onlinrel_jax.core.state import is_key
+from onlinrel_jax.jaxprs.graph import Node, Values, evaluate
 
 LONGEST_BLOCK = 32
 _LONG_STEP = 600  # Operations.
@@ -33,11 +33,7 @@ def block_length(rounds: np.ndarray) -> int:
 
 def block_body(step: Callable[[Array, PyTree], Any], carry: PyTree, length: int) -> Body:
     """It plays at most `length` rounds."""
-    token = BRANCHES_STALL.set(True)
-    try:
-        program = jax.make_jaxpr(step)(np.int32(0), carry)
-    finally:
-        BRANCHES_STALL.reset(token)
+    program = jax.make_jaxpr(step)(np.int32(0), carry)
     if has_references(program) or program.effects:  # These must not run in a wasted round.
         return Body(looped(step), as_it_is)
     prepared = Step.of(program)

@@ -19,9 +19,8 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn
 from jaxtyping import Array, PyTree
 
 from onlinrel_jax.backend import sums
-from onlinrel_jax.backend.graph import Graph, Node, bind, evaluate
 from onlinrel_jax.backend.lookups import Untransposed
-from onlinrel_jax.engine.jaxprs import equations
+from onlinrel_jax.jaxprs.graph import Graph, Node, bind, equations, evaluate
 
 _MOST_READERS = 8  # XLA stores a reshaped array that many slices read, so those are sliced first.
 _MOST_TERMS = 1024  # A longer sum would take too long to compile, written out.
@@ -203,6 +202,23 @@ def _while(equation: JaxprEqn, *operands: Array) -> list[Array]:
     )
 
 
+def _scan(equation: JaxprEqn, *operands: Array) -> Any:
+    """One that only repeats a step, as `fori_loop` of a known length does, is a loop like any."""
+    body, carried = equation.params["jaxpr"], len(equation.outvars)
+    shapes = [x.aval.shape for x in (*equation.invars, *equation.outvars)]  # type: ignore[attr-defined]
+    if (
+        shapes != [x.shape for x in (*body.in_avals, *body.out_avals)]
+        or equation.params["unroll"] != 1
+    ):
+        return _between_transposes(equation, *operands)
+    steady, carry = operands[: len(operands) - carried], list(operands[len(operands) - carried :])
+    return lax.while_loop(
+        lambda loop: loop[0] < equation.params["length"],
+        lambda loop: (loop[0] + 1, _evaluate(body, *steady, *loop[1])),
+        (np.int32(0), carry),
+    )[1]
+
+
 def _squeeze(equation: JaxprEqn, x: Array) -> Array:
     return lax.squeeze(x, _mirrored(equation.params["dimensions"], x.ndim))
 
@@ -243,5 +259,6 @@ _RULES: dict[str, tuple[Callable[..., Any], str]] = {
     "unstack": (_along("axis"), "axis"),
     "dot_general": (_dot, "dimension_numbers precision preferred_element_type"),
     "cond": (_cond, "branches"),
+    "scan": (_scan, "jaxpr length reverse unroll num_consts num_carry linear ft_in ft_out"),
     "while": (_while, "cond_jaxpr cond_nconsts body_jaxpr body_nconsts"),
 }

@@ -5,7 +5,7 @@ import dataclasses
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from onlinrel_jax.backend.graph import Graph, Node, Values
+from onlinrel_jax.jaxprs.graph import Graph, Node, Values
 
 _FEWEST_NUMBERS = 2**18
 

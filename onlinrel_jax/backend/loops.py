@@ -9,10 +9,9 @@ from jax.extend.core import ClosedJaxpr
 from jaxtyping import Array, PyTree
 
 from onlinrel_jax.backend import lanes, sums
-from onlinrel_jax.backend.graph import Graph, Node, Values, as_traced, evaluate
 from onlinrel_jax.backend.lookups import large_tables
 from onlinrel_jax.core.batching import ONCE
-from onlinrel_jax.engine.jaxprs import equations
+from onlinrel_jax.jaxprs.graph import Graph, Node, Values, as_traced, equations, evaluate
 
 _COSTLY = {"dot_general", "argmax", "argmin", "gather", "sort", "while", "scan", *sums.REDUCERS}
 

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from onlinrel_jax.backend.graph import Graph, Node
 from onlinrel_jax.core.batching import MANY_NUMBERS
+from onlinrel_jax.jaxprs.graph import Graph, Node
 
 LONGEST = 32
 _BRANCHES = 16

@@ -44,10 +44,9 @@ def computed_once(x: Array) -> Array:
 
 
 def repeat(count: int, step: Callable[[Array, Any], Any], carry: PyTree) -> Any:
-    """`lax.fori_loop(0, count, ...)`, but never a scan, which the engine would not vectorise."""
-    return lax.while_loop(
-        lambda loop: loop[0] < count, lambda loop: (loop[0] + 1, step(*loop)), (jnp.int32(0), carry)
-    )[1]
+    """`lax.fori_loop(0, count, ...)`, with a counter of 32 bits in any dtype."""
+    turn = lambda loop, _: ((loop[0] + 1, step(*loop)), None)  # noqa: E731
+    return lax.scan(turn, (jnp.int32(0), carry), length=count)[0][1]
 
 
 def where(flag: ArrayLike, chosen: PyTree, otherwise: PyTree) -> Any:

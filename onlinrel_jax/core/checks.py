@@ -63,7 +63,7 @@ def check_number(
     if not (
         is_number(value)
         and is_finite(value)
-        and all(holds(value, limit) for _, holds, limit in limits)
+        and all(holds(np.asarray(value), limit) for _, holds, limit in limits)
     ):
         wanted = " and".join(f" {words} {limit:g}" for words, _, limit in limits)
         raise SettingError(f"{name} must be a finite number{wanted}, not {shown(value)}")
@@ -99,8 +99,11 @@ def check_choice(name: str, value: Any, options: Collection[str]) -> None:
 
 def as_array(name: str, value: Any, **axes: int | None) -> np.ndarray:
     """Return a read-only copy of a finite array. `axes` names its axes; None allows any size."""
+    is_traced = isinstance(value, jax.core.Tracer)
     try:
-        array = np.array(value)
+        array = value if is_traced else np.array(value)
+    except jax.errors.TracerArrayConversionError:  # A list with traced numbers in it.
+        return as_array(name, jax.numpy.array(value), **axes)
     except ValueError as error:
         raise SettingError(f"{name} must be an array, with rows of one length") from error
     if array.dtype.kind not in "biuf":
@@ -109,6 +112,8 @@ def as_array(name: str, value: Any, **axes: int | None) -> np.ndarray:
     if array.ndim != len(axes) or not all(got and size in (None, got) for size, got in sizes):
         wanted = ", ".join(axis if n is None else f"{axis}={n}" for axis, n in axes.items())
         raise SettingError(f"{name} must have shape [{wanted}], not {list(array.shape)}")
+    if is_traced:  # It has no values to check.
+        return array.astype(float)
     if np.ma.is_masked(value):
         raise SettingError(f"{name} has masked entries: fill them or leave their rows out")
     if not np.isfinite(array).all():
@@ -127,6 +132,14 @@ def as_mask(name: str, value: Any, **axes: int | None) -> np.ndarray:
     if not array.any(axis=-1).all():
         raise SettingError(f"{name} must leave at least one arm in every round")
     return array.astype(bool)
+
+
+def check_not_traced(*settings: Any) -> None:
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(settings)):
+        raise SettingError(
+            "a setting is traced, as under jit, vmap or grad, and this works on plain numbers: "
+            "play an ol.Game in your own loop, which those can see through"
+        )
 
 
 def check_kind(name: str, value: Any, kind: type) -> None:

@@ -4,8 +4,7 @@ import dataclasses
 import hashlib
 import inspect
 import math
-from numbers import Real
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import equinox as eqx
 import jax
@@ -14,20 +13,35 @@ import numpy as np
 from onlinrel_jax.core.checks import is_finite, is_number, shown
 from onlinrel_jax.core.defaults import Default, defaults_of
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.statics import as_given, hidden, needs_hiding
 
 DEFAULTS = "left at default"  # In a description, the scales that follow the environment.
 
+Module = TypeVar("Module", bound=eqx.Module)
+
 
 class Component(eqx.Module):
-    """Fields are settings. Numbers and arrays are traced, so new values need no compilation.
+    """A pytree of settings. Its numbers and arrays are traced, so new values need no compilation.
 
-    A number that fixes a shape must be declared `eqx.field(static=True)`. Strings, flags and
-    functions are static without being told.
+    A number that fixes a shape must be declared `eqx.field(static=True)`. Strings, functions and
+    fields of type `bool` are static without being told.
     """
+
+    # True says that it treats each arm by the features on offer alone, and shows its parts those.
+    by_features_alone: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        for name, kind in inspect.get_annotations(cls).items():
+            default = vars(cls).get(name, dataclasses.MISSING)
+            if kind in (bool, "bool") and not isinstance(default, dataclasses.Field):
+                setattr(cls, name, eqx.field(default=default, static=True))
 
     def __check_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
+            if not field.metadata.get("static") and any(map(needs_hiding, jax.tree.leaves(value))):
+                object.__setattr__(self, field.name, jax.tree.map(hidden, value))
             if not is_number(value) or isinstance(value, Default):
                 continue
             if isinstance(value, int) and not is_finite(value):
@@ -49,17 +63,11 @@ class Component(eqx.Module):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("onlinrel_jax.")
-
-
-def is_built_in(value: Any) -> bool:
-    if isinstance(value, eqx.Module):
-        settings = (getattr(value, field.name) for field in dataclasses.fields(value))
-        return is_ours(type(value)) and all(map(is_built_in, settings))
-    if isinstance(value, dict):
-        return all(map(is_built_in, value.values()))
-    return value is None or isinstance(value, str | Notes | Real | np.ndarray | np.generic)
+def changed(module: Module, **attributes: Any) -> Module:
+    """A copy with other attributes, made past its constructor, which may be a subclass's."""
+    copy = object.__new__(type(module))
+    vars(copy).update(vars(module), **attributes)
+    return copy
 
 
 def _is_off(name: str, value: Any, default: Any) -> bool:
@@ -118,5 +126,5 @@ def describe(value: Any) -> Any:
         return [describe(item) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
-    named = value if hasattr(value, "__qualname__") else type(value)
+    named = value if hasattr(value := as_given(value), "__qualname__") else type(value)
     return f"{named.__module__}:{named.__qualname__}"

@@ -4,28 +4,61 @@ import abc
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.component import Component
+from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.policy import Choice
+from onlinrel_jax.core.overrides import is_overridden
+from onlinrel_jax.core.policy import Choice, one_arm
 
 
 class Round(eqx.Module):
     """One round, for all arms. `available=None` offers them all; at least one must be offered.
 
-    A row of a log gives `accepts`: the choices for which it counts as a round. `variances`, those
-    of the rewards' noise, are for policies that ask.
+    The policy sees the `features`, what is `available`, and the `context`, which is any pytree.
+    `variances`, those of the rewards' noise, are for policies that ask. A subclass may add fields
+    for `respond` and `react`, which no policy sees. An environment with its own `respond` may leave
+    out `means` and `rewards`. A row of a log gives `accepts`: the choices for which it counts as a
+    round. The game fills in `key`, that of the draw.
     """
 
     features: Float[Array, "arms dim"]
-    means: Float[Array, " arms"]
-    rewards: Float[Array, " arms"]
+    means: Any = None
+    rewards: Any = None
     available: Bool[Array, " arms"] | None = None
     accepts: Bool[Array, " arms"] | None = None
     variances: Float[Array, " arms"] | None = None
+    context: Any = None
+    key: Any = eqx.field(default=None, kw_only=True)
+
+    @property
+    def best_mean(self) -> Float[Array, ""]:
+        """Among the arms on offer."""
+        offered = True if self.available is None else self.available
+        return jnp.where(offered, self.means, -jnp.inf).max()
+
+
+class Outcome(eqx.Module):
+    """What comes of a choice.
+
+    Attributes:
+        reward: what it earns. The policy is told this.
+        gap: how far it falls short of the benchmark. Regret is the sum of the gaps.
+        observed: what else the policy is told: any pytree of arrays.
+        legal: false stops the simulation with an error.
+        done: true ends the run after this round. Its sums then stay as they are, so this round's
+            gap must hold whatever the benchmark would still have earned.
+    """
+
+    reward: ArrayLike
+    gap: ArrayLike
+    observed: Any = None
+    legal: ArrayLike = True
+    done: ArrayLike = False
 
 
 class Log(NamedTuple):
@@ -64,6 +97,22 @@ class Environment(Component):
     def draw(self, instance: Any, round: Int[Array, ""], key: PRNGKeyArray) -> Round:
         """Draw a round. Rounds count from 1, and each has its own key."""
 
+    def respond(self, instance: Any, drawn: Round, choice: Choice, key: PRNGKeyArray) -> Outcome:
+        """What a choice means. By default it is one arm, and its benchmark is the best on offer.
+
+        The key is the same for all policies, and independent of `draw`'s.
+        """
+        name = type(self).__name__
+        if drawn.means is None or drawn.rewards is None:
+            raise SettingError(f"{name} needs means and rewards in its Round, or its own respond")
+        arm, offered = one_arm(choice, name), jnp.ones(len(drawn.means), bool)
+        legal = take(offered if drawn.available is None else drawn.available, arm)
+        reward = self.reward_of(drawn, arm, drawn.key)
+        return Outcome(reward, drawn.best_mean - take(drawn.means, arm), legal=legal)
+
+    def responds(self) -> bool:
+        return is_overridden(self, "respond")
+
     def reward_of(self, drawn: Round, arm: Int[Array, ""], key: PRNGKeyArray) -> Float[Array, ""]:
         """`drawn.rewards[arm]`. Drawing it alone, from `draw`'s key, spares the others' noise."""
         return take(drawn.rewards, arm)
@@ -81,7 +130,7 @@ class Environment(Component):
         return instance
 
     def reacts(self) -> bool:
-        return type(self).react is not Environment.react
+        return is_overridden(self, "react")
 
     def true_theta(self, instance: Any, round: Int[Array, ""]) -> Float[Array, " dim"] | None:
         """θ in that round, for `inspect_run`. None where there is no θ."""

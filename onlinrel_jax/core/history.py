@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from onlinrel_jax.core.checks import as_array
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.parts import faults_of, name_of, needs_of
 from onlinrel_jax.core.per_arm import CopiesState
 from onlinrel_jax.core.policy import Feedback, Offer, Policy, Problem
 from onlinrel_jax.core.state import freeze, thaw
@@ -55,7 +56,7 @@ class History(eqx.Module):
             offer, own = self.offer(features, round, problem), thaw(state)
             note = policy.note_for(own, offer, arm)
             feedback = Feedback(offer.features[arm], arm, jnp.asarray(reward, float), round, note)
-            faulty = jnp.array([False, *policy.faults(own).values()]).any()
+            faulty = jnp.array([False, *faults_of(policy, own).values()]).any()
             new = freeze(policy.update(own, feedback))
             return jax.tree.map(lambda a, b: jnp.where(faulty, a, b), state, new), None
 
@@ -66,8 +67,10 @@ class History(eqx.Module):
         return thaw(jax.lax.scan(teach, freeze(state), past)[0])
 
     def _check(self, policy: Policy, state: Any, problem: Problem, key: PRNGKeyArray) -> None:
-        if Need.VARIANCES in policy.problem_needs():
-            raise SettingError(f"{Need.VARIANCES.message(policy)}, and past rounds give none")
+        if Need.VARIANCES in needs_of(policy):
+            raise SettingError(
+                f"{Need.VARIANCES.message(name_of(policy))}, and past rounds give none"
+            )
         _, arms, dim = self.features.shape
         if dim != problem.dim or arms not in (1, problem.arms) or self.fewest_arms > problem.arms:
             raise SettingError(
@@ -95,6 +98,6 @@ def check_can_observe(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArra
     )
     if own is not None and other is None:
         raise SettingError(
-            f"{type(policy).__name__} cannot observe a round that it did not choose: "
+            f"{name_of(policy)} cannot observe a round that it did not choose: "
             "its update needs a note, and it has no note_for"
         )

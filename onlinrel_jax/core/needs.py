@@ -1,6 +1,9 @@
 """What some policies need of a problem. One that is known to lack it is refused before play."""
 
 import enum
+from typing import Any
+
+import jax
 
 
 class Need(enum.Enum):
@@ -24,4 +27,14 @@ class Need(enum.Enum):
     )
 
     def message(self, owner: object) -> str:
-        return f"{type(owner).__name__} needs {self.value}"
+        """`owner` is what has the need, or its name."""
+        return f"{owner if isinstance(owner, str) else type(owner).__name__} needs {self.value}"
+
+
+def flagged(needs: dict[Need, Any]) -> set[Need]:
+    return {need for need, flag in needs.items() if is_surely(flag)}
+
+
+def is_surely(flag: Any) -> bool:
+    """Of a traced setting nothing is sure."""
+    return not isinstance(flag, jax.core.Tracer) and bool(flag)

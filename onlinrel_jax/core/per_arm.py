@@ -1,17 +1,18 @@
 """One model for each arm, for problems in which all arms show the same features."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import put, take
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.overrides import check_inherited, owner_of
+from onlinrel_jax.core.parts import Faults, Part, family, name_of
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -20,10 +21,9 @@ from onlinrel_jax.core.policy import (
     Offer,
     Policy,
     Problem,
-    Symptom,
-    Trace,
     best_arm,
 )
+from onlinrel_jax.core.rule import Belief, Rule
 from onlinrel_jax.core.state import freeze, is_key, thaw
 from onlinrel_jax.core.wrapper import Wrapper, as_policy
 
@@ -32,7 +32,7 @@ class PerArm(Wrapper):
     """Gives a learner, or a policy's, one copy for each arm, at K times the cost of one.
 
     Each copy sees only its own arm, and learns only when that is played. It is still told the
-    true K and the true round. `simulate` applies this by itself to tables and logs.
+    true K and the true round. A `Game` applies this by itself to tables and logs.
 
     Example:
         >>> import onlinrel_jax as ol
@@ -43,6 +43,8 @@ class PerArm(Wrapper):
     """
 
     policy: Learner
+
+    is_unnamed: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         if not isinstance(self.policy, Learner):
@@ -58,7 +60,7 @@ class PerArm(Wrapper):
 
 class CopiesState(NamedTuple):
     models: Any  # The learner's state, with a leading axis for the arms.
-    faults: dict[str, Bool[Array, ""]]
+    faults: Faults | None = None
 
 
 class Copies(Policy):
@@ -66,13 +68,18 @@ class Copies(Policy):
 
     learner: Learner
 
+    is_unnamed: ClassVar[bool] = True
+
+    def parts(self) -> list[Part]:
+        return [_EachArm(self.learner, lambda state: state.models, stacked=1)]
+
     def init(self, problem: Problem, key: PRNGKeyArray) -> CopiesState:
-        if isinstance(self.learner, Policy):
+        for policy in (x for x in family(self.learner) if isinstance(x, Policy)):
+            base = Wrapper if isinstance(policy, Wrapper) else Policy
             cure = "Make it a rule or a wrapper, such as ol.UntilCertain, which see all arms"
-            check_not_overridden(self.learner, Policy, ["recommend", "should_stop"], cure)
+            check_inherited(policy, base, "recommend should_stop", cure)
         keys = random.split(key, problem.arms)
-        models = jax.vmap(lambda own: freeze(self.learner.init(problem, own)))(keys)
-        return CopiesState(models, self.learner.faults(of_arm(models, 0)))
+        return CopiesState(jax.vmap(lambda own: freeze(self.learner.init(problem, own)))(keys))
 
     def bounds(self, state: CopiesState, offer: Offer) -> Bounds:
         each = _for_each_arm(self.learner.bounds, offer, state.models)
@@ -87,29 +94,30 @@ class Copies(Policy):
 
         return _for_each_arm(sample, offer, state.models, random.split(key, len(offer.available)))
 
-    def problem_needs(self) -> set[Need]:
-        return self.learner.problem_needs()
-
     def adopt(self, saved: CopiesState, fresh: CopiesState) -> CopiesState:
         each = jax.vmap(lambda *own: freeze(self.learner.adopt(*thaw(own))))
         stacks = freeze((saved.models, fresh.models))
         return fresh._replace(models=each(*stacks)) if jax.tree.leaves(stacks) else fresh
 
+    def wrap_learner(self, wrapper: Any) -> Policy:
+        return self
+
     def select(self, state: CopiesState, offer: Offer, key: PRNGKeyArray) -> Choice:
         policy = as_policy(self.learner)
         if (rule := policy.rule()) is not None:
             cure = "Override rule, which chooses from the bounds of all arms"
-            check_not_overridden(policy, _owner_of(policy, "rule"), ["select"], cure)
-            return rule(self.bounds(state, offer), offer, key)
+            check_inherited(policy, owner_of(policy, "rule"), "select scores", cure)
+            choice = rule(self._shown_to(rule, state, offer), offer, key)
+            return dataclasses.replace(choice, note=self.note_for(state, offer, choice.arm))
         models_key, tie_key = random.split(key)
 
         def bid(model: Any, own_key: PRNGKeyArray, alone: Offer) -> tuple[Array, Any, Any]:
             choice = policy.select(model, alone, own_key)
             if choice.score is None:
                 raise SettingError(
-                    f"{type(self.learner).__name__} cannot be given one model for each arm: make "
-                    "it an IndexPolicy; or, if it tells arms apart by itself, let its "
-                    "wrap_learner return self"
+                    f"{name_of(policy)} cannot be given one model for each arm: make it an "
+                    "IndexPolicy; or, if it tells arms apart by itself, let its wrap_learner "
+                    "return self"
                 )
             return choice.score, choice.note, freeze(choice.state)
 
@@ -120,64 +128,33 @@ class Copies(Policy):
         return Choice(best.arm, note=of_arm(notes, best.arm), saw_nan=best.saw_nan, state=chosen)
 
     def note_for(self, state: CopiesState, offer: Offer, arm: Int[Array, ""]) -> Any:
-        return self.learner.note_for(of_arm(state.models, arm), _alone(offer, arm), jnp.int32(0))
+        return self.learner.note_for(of_arm(state.models, arm), alone(offer, arm), jnp.int32(0))
 
     def update(self, state: CopiesState, feedback: Feedback) -> CopiesState:
         arm, own = feedback.arm, dataclasses.replace(feedback, arm=jnp.int32(0))
         taught = self.learner.update(of_arm(state.models, arm), own)
         models = jax.tree.map(lambda x, new: put(x, arm, new), *freeze((state.models, taught)))
-        return CopiesState(models, self.learner.faults(taught))
+        return state._replace(models=models)
 
-    def faults(self, state: CopiesState) -> dict[str, Bool[Array, ""]]:
-        return state.faults
-
-    def traces(self) -> dict[str, Trace]:
-        def of_played_arm(trace: Trace) -> Trace:
-            return lambda state, offer, choice: trace(
-                of_arm(state.models, choice.arm),
-                _alone(offer, choice.arm),
-                Choice(jnp.int32(0), note=choice.note),
-            )
-
-        return {name: of_played_arm(trace) for name, trace in self.learner.traces().items()}
-
-    def warnings(self) -> dict[str, Symptom]:
-        def in_any_arm(symptom: Symptom) -> Symptom:
-            return lambda then, now, offer: jnp.any(
-                _for_each_arm(symptom, offer, then.models, now.models)
-            )
-
-        return {text: in_any_arm(symptom) for text, symptom in self.learner.warnings().items()}
+    def _shown_to(self, rule: Any, state: CopiesState, offer: Offer) -> Any:
+        is_a_rules = isinstance(getattr(rule, "__self__", None), Rule)
+        return Belief.of(self, state, offer) if is_a_rules else self.bounds(state, offer)
 
 
-def check_not_overridden(policy: Policy, base: type, methods: Iterable[str], cure: str) -> None:
-    """Refuse a subclass's own method, where the one of `base` would be run in its place."""
-    for method in methods:
-        if getattr(type(policy), method) is not getattr(base, method, None):
-            raise SettingError(
-                f"{type(policy).__name__} cannot be given one model for each arm: its own {method} "
-                f"would be passed over for that of {base.__name__}. {cure}; or, if it tells "
-                "arms apart by itself, let its wrap_learner return self"
-            )
+class _EachArm(Part):
+    def ask(self, question: Callable[..., Any], *states: Any, offer: Any = None) -> Any:
+        if offer is None:
+            return super().ask(question, *states)
+        return _for_each_arm(question, offer, *self.own(*states)).any()
+
+    def at_choice(self, trace: Callable[..., Any], state: Any, offer: Any, choice: Any) -> Any:
+        own = Choice(jnp.int32(0), note=choice.note)
+        return trace(of_arm(state.models, choice.arm), alone(offer, choice.arm), own)
 
 
-def _owner_of(policy: Policy, method: str) -> type:
-    return next(kind for kind in type(policy).__mro__ if method in vars(kind))
-
-
-def _alone(offer: Offer, arm: Int[Array, ""]) -> Offer:
-    return _offer_of(offer.round, *of_arm((offer.features, offer.variances), arm))
-
-
-def _offer_of(round: Array, features: Array, variance: Array | None) -> Offer:
-    variances = None if variance is None else variance[None]
-    return Offer(features[None], jnp.ones(1, bool), round, variances)
-
-
-def _for_each_arm(function: Any, offer: Offer, *stacks: Any) -> Any:
-    """`function(*an arm's share of the stacks, an offer of that arm alone)`."""
-    each = jax.vmap(lambda own, *arm: function(*thaw(own), _offer_of(offer.round, *arm)))
-    return each(freeze(stacks), offer.features, offer.variances)
+def alone(offer: Offer, arm: Int[Array, ""]) -> Offer:
+    """An offer of this arm and no other."""
+    return _offer_of(offer, *of_arm((offer.features, offer.variances), arm))
 
 
 def of_arm(stacks: Any, arm: Any) -> Any:
@@ -185,3 +162,14 @@ def of_arm(stacks: Any, arm: Any) -> Any:
         return stack[arm] if is_key(stack) else take(stack, arm).astype(stack.dtype)
 
     return thaw(jax.tree.map(one, freeze(stacks)))
+
+
+def _offer_of(offer: Offer, features: Array, variance: Array | None) -> Offer:
+    variances = None if variance is None else variance[None]
+    return Offer(features[None], jnp.ones(1, bool), offer.round, variances, offer.context)
+
+
+def _for_each_arm(function: Any, offer: Offer, *stacks: Any) -> Any:
+    """`function(*an arm's share of the stacks, an offer of that arm alone)`."""
+    each = jax.vmap(lambda own, *arm: function(*thaw(own), _offer_of(offer, *arm)))
+    return each(freeze(stacks), offer.features, offer.variances)

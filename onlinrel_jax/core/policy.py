@@ -1,9 +1,10 @@
 """The protocol of policies. A policy is written for one run, with no batch axis."""
 
 import abc
+import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -15,6 +16,8 @@ from onlinrel_jax.core.batching import shortcut
 from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.overrides import inherits, is_overridden
+from onlinrel_jax.core.parts import Faults, Part, faults_in, needs_of, traces_in, warnings_in
 
 TIE_ROUNDINGS = 16
 _WIDEST_TIE = 5e-4  # Scores that share a large offset may still differ by what matters.
@@ -47,23 +50,26 @@ class Offer(eqx.Module):
     """What a policy sees before it chooses. Rounds count from 1.
 
     The `variances` of the arms' noise are shown only to a policy that has `Need.VARIANCES`.
+    `context` is whatever else the environment shows.
     """
 
     features: Float[Array, "arms dim"]
     available: Bool[Array, " arms"]
     round: Int[Array, ""]
     variances: Float[Array, " arms"] | None = None
+    context: Any = None
 
 
 class Choice(eqx.Module):
-    """The arm to play, its probability where known, and a note that comes back in `Feedback`.
+    """What to play, its probability where known, and a note that comes back in `Feedback`.
 
+    `arm` is one integer, or any pytree of arrays that the environment's `respond` takes.
     `saw_nan` stops the simulation with an error: an argmax would hide the NaN. `score` is the
     number by which the arm won, where there is one; `PerArm` compares its copies by it.
     `probabilities` are those of all arms. `state`, if given, takes the place of the policy's.
     """
 
-    arm: Int[Array, ""]
+    arm: Any
     probability: Float[Array, ""] | None = None
     note: Any = None
     saw_nan: ArrayLike = False
@@ -73,14 +79,30 @@ class Choice(eqx.Module):
 
 
 class Feedback(eqx.Module):
-    """What came of a choice. `features` and `variance` are those of the played arm."""
+    """What came of a choice.
 
-    features: Float[Array, " dim"]
-    arm: Int[Array, ""]
+    `features` and `variance` are those of the played arm. For a choice of several arms they have
+    its shape, with a row for each, and for one that is not made of integers they are None.
+    `observed` is from the environment's `Outcome`, and `context` from that round's offer.
+    """
+
+    features: Any
+    arm: Any
     reward: Float[Array, ""]
     round: Int[Array, ""]
     note: Any = None
-    variance: Float[Array, ""] | None = None
+    variance: Any = None
+    observed: Any = None
+    context: Any = None
+
+
+def one_arm(choice: Choice, taker: str) -> Int[Array, ""]:
+    """The arm, for what takes no other kind of choice."""
+    kinds = jax.tree.map(jax.typeof, choice.arm)
+    if not (getattr(kinds, "shape", None) == () and jnp.issubdtype(kinds.dtype, jnp.integer)):
+        chosen = jax.tree.map(lambda x: x.str_short().lstrip("~"), kinds)
+        raise SettingError(f"for {taker} the arm must be one integer, not {chosen}")
+    return jnp.asarray(choice.arm, jnp.int32)
 
 
 class Bounds(NamedTuple):
@@ -90,16 +112,19 @@ class Bounds(NamedTuple):
     width: Float[Array, " arms"]
 
 
-Trace = Callable[[Any, Offer, Choice], ArrayLike]
-Chooser = Callable[[Bounds, Offer, PRNGKeyArray], Choice]
+Trace = Callable[[Any, Offer, Choice], Any]
+Chooser = Callable[[Any, Offer, PRNGKeyArray], Choice]
 Symptom = Callable[[Any, Any, Offer], ArrayLike]
 
 
 class Learner(Component):
     """What is learnt from rewards, apart from how arms are chosen. `Composed` adds a rule.
 
-    Settings live in the fields; what is learnt lives in `state`, a pytree of fixed shape.
+    Settings live in the fields; what is learnt lives in `state`, a pytree of fixed shape. The
+    needs, faults, warnings and traces of its `parts` count as its own, without being passed on.
     """
+
+    is_unnamed: ClassVar[bool] = False  # Whether messages call it by the name of its first part.
 
     @abc.abstractmethod
     def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
@@ -114,15 +139,33 @@ class Learner(Component):
         raise SettingError(f"{type(self).__name__} has no estimates and widths to explain")
 
     def has_bounds(self) -> bool:
-        return type(self).bounds is not Learner.bounds
+        return is_overridden(self, "bounds")
 
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         """A draw of the arms' means from its posterior, for a rule that samples."""
         raise SettingError(f"{type(self).__name__} has no posterior to sample from")
 
+    def parts(self) -> list[Part]:
+        """The learners and policies that it is made of, each with the way to its state.
+
+        By default they are those in its fields, and a `Game` finds their states within its own.
+        """
+        return [Part(learner, state=None) for learner in self.held()]
+
+    def held(self) -> list["Learner"]:
+        return [x for x in jax.tree.leaves(self, is_leaf=self._holds) if self._holds(x)]
+
+    def with_held(self, change: Callable[["Learner"], "Learner"]) -> Self:
+        """With each of `held` changed; `self`, if none is."""
+        new = jax.tree.map(lambda x: change(x) if self._holds(x) else x, self, is_leaf=self._holds)
+        return self if all(map(operator.is_, new.held(), self.held())) else new
+
+    def _holds(self, node: Any) -> bool:
+        return isinstance(node, Learner) and node is not self
+
     def problem_needs(self) -> set[Need]:
         """What it cannot do without. An environment that is known to lack any is refused."""
-        return set()
+        return {need for part in self.parts() for need in needs_of(part.learner)}
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
         """A state that was learnt under other settings, under those with which `fresh` began."""
@@ -140,20 +183,20 @@ class Learner(Component):
         """The note for an arm that somebody else chose. Needed if `select` leaves notes."""
         return None
 
-    def faults(self, state: Any) -> dict[str, Bool[Array, ""]]:
+    def faults(self, state: Any) -> Faults:
         """Messages, each with a flag that stops the simulation. Read after every update."""
-        return {}
+        return faults_in(self, state)
 
     def traces(self) -> dict[str, Trace]:
-        """Numbers that `simulate` can record, by name, as functions of (state, offer, choice)."""
-        return {}
+        """What `simulate` can record, by name, as functions of (state, offer, choice)."""
+        return traces_in(self)
 
     def warnings(self) -> dict[str, Symptom]:
         """Messages, each with a function that says at the end of a run whether it applies.
 
         That is given the state after a quarter of the rounds, the last state, and the last offer.
         """
-        return {}
+        return warnings_in(self)
 
 
 class Policy(Learner):
@@ -165,6 +208,10 @@ class Policy(Learner):
     @abc.abstractmethod
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
         """Choose an available arm."""
+
+    def plays_scores(self) -> bool:
+        """Whether it has `scores`, and plays the highest."""
+        return False
 
     def rule(self) -> Chooser | None:
         """How it chooses from the bounds of all arms together, if not by a score for each."""
@@ -182,7 +229,7 @@ class Policy(Learner):
         return jnp.bool(False)
 
     def can_stop(self) -> bool:
-        return type(self).should_stop is not Policy.should_stop
+        return is_overridden(self, "should_stop")
 
 
 class IndexPolicy(Policy):
@@ -194,6 +241,9 @@ class IndexPolicy(Policy):
 
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
         return highest_score(type(self).__name__, partial(self.scores, state, offer), offer, key)
+
+    def plays_scores(self) -> bool:
+        return inherits(self, IndexPolicy, "select")
 
 
 class OptimisticPolicy(IndexPolicy):
@@ -218,16 +268,20 @@ def highest_score(
             f"one score an arm, not {list(jnp.shape(scores))}"
         )
     best = best_arm(scores, offer.available, random.fold_in(key, 1))
-    # The scores may be random, so the share of a tie need not be the arm's probability.
     return Choice(best.arm, saw_nan=best.saw_nan, score=best.score)
 
 
 def best_arm(
-    scores: Float[Array, " arms"], among: Bool[Array, " arms"], key: PRNGKeyArray
+    scores: Float[Array, " arms"],
+    among: Bool[Array, " arms"],
+    key: PRNGKeyArray,
+    *,
+    random_scores: bool = True,
 ) -> Choice:
     """The highest score among some arms, with ties broken at random.
 
-    The probability is the arm's share of the tie. If the scores are random, it is recorded as NaN.
+    Say `random_scores=False` if nothing but the tie is left to chance. The choice's probability is
+    then the arm's share of the tie. Otherwise it is unknown, and NaN.
     """
     scores = jnp.asarray(scores, float)
     tied = tied_for_best(scores, among)
@@ -239,12 +293,8 @@ def best_arm(
         lambda: jnp.where(tied, draw_lots(key, arms), -1).argmax(),
         lambda: place.astype(int),
     )
-    return Choice(arm, share_of_tie(tied), saw_nan=jnp.isnan(top), score=top)
-
-
-@jax.jit  # So that the engine can find it in a traced program, and see what it depends on.
-def share_of_tie(tied: Bool[Array, " arms"]) -> Float[Array, ""]:
-    return 1 / tied.sum()
+    probability = jnp.full((), jnp.nan) if random_scores else 1 / tied.sum()
+    return Choice(arm, probability, saw_nan=jnp.isnan(top), score=top)
 
 
 def tied_for_best(

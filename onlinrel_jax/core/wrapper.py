@@ -1,43 +1,66 @@
 """The base of policies that change one thing about another, and pass the rest on."""
 
-import abc
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+import equinox as eqx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.policy import (
-    Bounds,
-    Choice,
-    Feedback,
-    Learner,
-    Offer,
-    Policy,
-    Problem,
-    Symptom,
-    Trace,
-)
+from onlinrel_jax.core.overrides import check_inherited, inherits
+from onlinrel_jax.core.parts import Part, ready_for
+from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Learner, Offer, Policy, Problem
 
 Message = TypeVar("Message", Offer, Feedback)
+PASSED_ON = "init select update bounds sample note_for faults traces warnings recommend should_stop"
 
 
 class Wrapper(Policy):
-    @property
-    @abc.abstractmethod
-    def inner(self) -> Learner:
-        """What it wraps, and whose state it has."""
+    """A policy that is its `inner` one in all that it does not override, and has that one's state.
+
+    Example:
+        >>> import dataclasses
+        >>> import onlinrel_jax as ol
+        >>> class Clipped(ol.Wrapper):
+        ...     inner: ol.Policy
+        ...
+        ...     def update(self, state, feedback):
+        ...         clipped = dataclasses.replace(feedback, reward=feedback.reward.clip(-1, 1))
+        ...         return self.inner.update(state, clipped)
+        >>> agent = ol.Agent(Clipped(ol.LinUCB()), dim=1, arms=1, horizon=10)
+        >>> agent.observe([[1]], 0, 100)
+        >>> print(agent.explain([[1]]).estimate)
+        [0.5]
+    """
+
+    by_features_alone: ClassVar[bool] = True
+
+    if TYPE_CHECKING:
+
+        @property
+        def inner(self) -> Any: ...
+
+    else:
+        inner: eqx.AbstractVar[Any]  # A field or a property.
 
     def shown(self, message: Message) -> Message:
         """An offer or a feedback, as `inner` is to see it."""
         return message
+
+    def parts(self) -> list[Part]:
+        return [Part(self.inner, shown=lambda state, offer: self.shown(offer))]
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
         return self.inner.init(problem, key)
 
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
         return as_policy(self.inner).select(state, self.shown(offer), key)
+
+    def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
+        return self.inner.scores(state, self.shown(offer), key)
+
+    def plays_scores(self) -> bool:
+        return inherits(self, Wrapper, "select", "scores") and as_policy(self.inner).plays_scores()
 
     def update(self, state: Any, feedback: Feedback) -> Any:
         return self.inner.update(state, self.shown(feedback))
@@ -46,47 +69,40 @@ class Wrapper(Policy):
         return self.inner.bounds(state, self.shown(offer))
 
     def has_bounds(self) -> bool:
-        return self.inner.has_bounds()
+        return self.inner.has_bounds() or not inherits(self, Wrapper, "bounds")
 
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return self.inner.sample(state, self.shown(offer), key)
-
-    def problem_needs(self) -> set[Need]:
-        return self.inner.problem_needs()
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
         return self.inner.adopt(saved, fresh)
 
     def on_fixed_arms(self, state: Any, features: Array | None) -> Any:
-        return self.inner.on_fixed_arms(state, features) if is_ours(type(self)) else state
+        return ready_for(features, self.inner, state)
+
+    def wrap_learner(self, wrapper: Callable[[Any], Policy]) -> Any:
+        if any(x is self.inner for x in self.held()):
+            return self.with_held(lambda x: x.wrap_learner(wrapper))
+        if (wrapped := (inner := self.inner).wrap_learner(wrapper)) is inner:
+            return self
+        check_inherited(self, Wrapper, f"{PASSED_ON} shown", "Put the change in its learner")
+        return wrapped
 
     def note_for(self, state: Any, offer: Offer, arm: Int[Array, ""]) -> Any:
         return self.inner.note_for(state, self.shown(offer), arm)
-
-    def faults(self, state: Any) -> dict[str, Bool[Array, ""]]:
-        return self.inner.faults(state)
-
-    def traces(self) -> dict[str, Trace]:
-        return {
-            name: lambda state, offer, choice, own=own: own(state, self.shown(offer), choice)  # type: ignore[misc]
-            for name, own in self.inner.traces().items()
-        }
-
-    def warnings(self) -> dict[str, Symptom]:
-        return {
-            text: lambda earlier, last, offer, own=own: own(earlier, last, self.shown(offer))  # type: ignore[misc]
-            for text, own in self.inner.warnings().items()
-        }
 
     def recommend(self, state: Any, offer: Offer) -> Int[Array, ""] | None:
         inner = self.inner
         return inner.recommend(state, self.shown(offer)) if isinstance(inner, Policy) else None
 
     def should_stop(self, state: Any, offer: Offer) -> Bool[Array, ""]:
-        return as_policy(self.inner).should_stop(state, self.shown(offer))
+        if not isinstance(inner := self.inner, Policy):
+            return super().should_stop(state, offer)
+        return inner.should_stop(state, self.shown(offer))
 
     def can_stop(self) -> bool:
-        return isinstance(self.inner, Policy) and self.inner.can_stop()
+        passes_on = isinstance(self.inner, Policy) and self.inner.can_stop()
+        return passes_on or not inherits(self, Wrapper, "should_stop")
 
 
 def as_policy(learner: Learner) -> Policy:

@@ -1,37 +1,28 @@
 """Holds feedback back, for an environment that declares a delay or a batch."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Int
 
 from onlinrel_jax.core.environment import Environment
-from onlinrel_jax.core.policy import Feedback, Offer, Policy, Problem
+from onlinrel_jax.core.policy import Feedback, Policy
 from onlinrel_jax.engine import protocol
 
 # The fields of a Feedback but its round, each with a leading axis. Round s is at s mod length.
 Queue = Any
 
 
-def empty_queue(
-    environment: Environment, policy: Policy, state: Any, problem: Problem, key: PRNGKeyArray
-) -> Queue:
+def empty_queue(environment: Environment, some_feedback: Callable[[], Feedback]) -> Queue:
     length = environment.delay + environment.batch
     if length == 1:
         return None
-
-    def some_entry() -> tuple:
-        features = jnp.zeros((problem.arms, problem.dim))
-        offer = Offer(features, jnp.ones(problem.arms, bool), jnp.int32(1))
-        offer = protocol.shown_to(policy, offer, features[:, 0])
-        note = protocol.select(policy, state, offer, key).note
-        return _entry(protocol.feedback(offer, jnp.int32(0), jnp.zeros(()), note))
-
-    return jax.tree.map(
-        lambda x: jnp.zeros_like(x, shape=(length, *x.shape)), jax.eval_shape(some_entry)
-    )
+    entry = jax.eval_shape(lambda: _entry(some_feedback()))
+    return jax.tree.map(lambda x: jnp.zeros_like(x, shape=(length, *x.shape)), entry)
 
 
 def deliver(
@@ -69,4 +60,6 @@ def deliver(
 
 
 def _entry(feedback: Feedback) -> tuple:
-    return feedback.features, feedback.arm, feedback.reward, feedback.note, feedback.variance
+    return tuple(
+        getattr(feedback, x.name) for x in dataclasses.fields(feedback) if x.name != "round"
+    )

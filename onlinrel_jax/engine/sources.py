@@ -4,38 +4,34 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, PRNGKeyArray
 
-from onlinrel_jax.core.batching import take
-from onlinrel_jax.core.environment import Environment, Round
+from onlinrel_jax.core.component import changed
+from onlinrel_jax.core.environment import Environment, Outcome, Round
+from onlinrel_jax.core.parts import Faults
 from onlinrel_jax.core.policy import Choice, Offer
 from onlinrel_jax.engine import keys, protocol
 
-_MOST_ARMS_TO_DRAW = 16  # With more, it is cheaper for each policy to draw its own reward.
-Select = Callable[
-    [Offer, PRNGKeyArray], tuple[Choice, dict[str, Bool[Array, ""]]]
-]  # And its faults.
+Select = Callable[[Offer, PRNGKeyArray], tuple[Choice, Faults]]
 
 
-class World(NamedTuple):
-    """What one run's rounds are drawn from."""
+class Run(NamedTuple):
+    """What one run's rounds are drawn from. It never changes, and all policies share it."""
 
-    environment: Environment
-    instance: Any
     key: PRNGKeyArray
+    instance: Any
+    out_of_range: Any = False  # Whether the first round's features are.
 
-    def draw(self, round: Array, own_keys: Any = None) -> tuple[Round, Offer, PRNGKeyArray]:
-        """A round, what the policies see of it, and their key."""
-        environment_key, key = keys.round_keys(self.key, round) if own_keys is None else own_keys
-        drawn = protocol.draw(self.environment, self.instance, round, environment_key)
-        return drawn, Offer(drawn.features, drawn.available, round, drawn.variances), key  # type: ignore[arg-type]
 
-    def reward(self, drawn: Round, choice: Choice, key: PRNGKeyArray) -> Float[Array, ""]:
-        arm = jnp.asarray(choice.arm, jnp.int32)
-        if len(drawn.means) <= _MOST_ARMS_TO_DRAW:
-            return take(drawn.rewards, arm)
-        return self.environment.reward_of(drawn, arm, key)
+class Deal(NamedTuple):
+    """A round before any choice."""
+
+    drawn: Round
+    policy_key: PRNGKeyArray
+
+    def offer(self, round: Array) -> Offer:
+        drawn: Any = self.drawn
+        return Offer(drawn.features, drawn.available, round, drawn.variances, drawn.context)
 
 
 class Turn(NamedTuple):
@@ -44,59 +40,59 @@ class Turn(NamedTuple):
     drawn: Round
     offer: Offer
     choice: Choice
-    reward: Float[Array, ""]
+    outcome: Outcome
     instance: Any  # As it stood for the draw.
     place: Any  # What the source keeps for this policy, for its next turn.
-    happens: Bool[Array, ""] | None = None  # False if the source had no round left.
-    faults: dict[str, Bool[Array, ""]] = {}  # noqa: RUF012
+    faults: Faults
+    happens: Bool[Array, ""] | bool = True  # False if the source had no round left.
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
     """One draw serves all policies. It is the base of the other sources."""
 
-    knows_means: ClassVar[bool] = True
-    can_end: ClassVar[bool] = False
+    environment: Environment
 
-    def first_place(self, world: World) -> Any:
+    knows_means: ClassVar[bool] = True
+
+    def draw(self, run: Run, round: Array) -> Deal:
+        key, policy_key = keys.round_keys(run.key, round)
+        drawn = protocol.draw(self.environment, run.instance, round, key)
+        return Deal(changed(drawn, key=key), policy_key)
+
+    def shared(self, run: Run, round: Array) -> Deal | None:
+        """What is drawn once for all policies."""
+        return self.draw(run, round)
+
+    def first_place(self, run: Run) -> Any:
         return None
 
-    def turns(self, world: World, round: Array) -> Callable[[Any, Select], Turn]:
-        """What gives a policy its turn, from its place and its way of choosing."""
-        own_keys = keys.round_keys(world.key, round)
-        drawn, offer, key = world.draw(round, own_keys)
+    def turn(self, run: Run, round: Array, shared: Any, place: Any, select: Select) -> Turn:
+        choice, faults = select(offer := shared.offer(round), shared.policy_key)
+        outcome = protocol.respond(self.environment, run.instance, shared.drawn, choice)
+        return Turn(shared.drawn, offer, choice, outcome, run.instance, place, faults)
 
-        def turn(place: Any, select: Select) -> Turn:
-            choice, faults = select(offer, key)
-            reward = world.reward(drawn, choice, own_keys[0])
-            return Turn(drawn, offer, choice, reward, world.instance, place, faults=faults)
-
-        return turn
-
-    def last_offer(self, world: World, place: Any, round: Array) -> Offer:
+    def last_offer(self, run: Run, round: Array, place: Any) -> Offer:
         """An offer like that of the latest round."""
-        return world.draw(round)[1]
+        return self.draw(run, round).offer(round)
 
 
-@dataclasses.dataclass(frozen=True)
 class Reactive(Source):
     """Each policy has an instance of its own. The keys are shared, so comparisons stay paired."""
 
-    def first_place(self, world: World) -> Any:
-        return protocol.strongly_typed(world.instance)
+    def shared(self, run: Run, round: Array) -> None:
+        return None
 
-    def turns(self, world: World, round: Array) -> Callable[[Any, Select], Turn]:
-        name = f"{type(world.environment).__name__}.react"
+    def first_place(self, run: Run) -> Any:
+        return protocol.strongly_typed(run.instance)
 
-        def turn(instance: Any, select: Select) -> Turn:
-            drawn, offer, key = world._replace(instance=instance).draw(round)
-            choice, faults = select(offer, key)
-            reacted = protocol.react(world.environment, instance, drawn, choice)
-            faults |= protocol.new_nans(instance, reacted, f"{name} put NaN into instance")
-            reward = take(drawn.rewards, choice.arm)
-            return Turn(drawn, offer, choice, reward, instance, reacted, faults=faults)
+    def turn(self, run: Run, round: Array, shared: Any, place: Any, select: Select) -> Turn:
+        own = run._replace(instance=place)
+        turn = super().turn(own, round, self.draw(own, round), place, select)
+        reacted = protocol.react(self.environment, place, turn.drawn, turn.choice)
+        message = f"{type(self.environment).__name__}.react put NaN into instance"
+        faults = turn.faults | protocol.new_nans(place, reacted, message)
+        return turn._replace(place=reacted, faults=faults)
 
-        return turn
-
-    def last_offer(self, world: World, place: Any, round: Array) -> Offer:
-        return world._replace(instance=place).draw(round)[1]
+    def last_offer(self, run: Run, round: Array, place: Any) -> Offer:
+        return super().last_offer(run._replace(instance=place), round, place)

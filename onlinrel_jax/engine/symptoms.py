@@ -1,7 +1,4 @@
-"""Asks the policies for their warnings at the end of each run, and reports them.
-
-It is a program of its own, so that the rounds pay nothing for it.
-"""
+"""Reports the warnings that policies give at the end of their runs."""
 
 import json
 import warnings
@@ -9,16 +6,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from onlinrel_jax.core.errors import PolicyWarning, SettingError
+from onlinrel_jax.core.parts import warnings_of
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.engine import protocol
-from onlinrel_jax.engine.packing import Packed
-from onlinrel_jax.engine.step import Player, Run, Setup
 
 # The array [policy, instance, seed] with a bit for each warning. No trace can have its name.
 RAISED = "/raised"
@@ -31,30 +25,10 @@ def earlier_round(horizon: int) -> int:
     return horizon // 4
 
 
-def needs_review(setup: Setup) -> bool:
-    return any(group.first_member().warnings() for group in setup.groups)
-
-
-def review_tile(
-    setup: Setup, earlier: list[Player], runs: Run, horizon: Array
-) -> Int[Array, "runs policies"]:
-    return jax.vmap(lambda then, run: review_run(setup, then, run, horizon))(earlier, runs)
-
-
-def review_run(setup: Setup, earlier: list[Player], run: Run, horizon: Array) -> Array:
-    def review(packed: Packed, then: Player, now: Player) -> Array:
-        offer = setup.source.last_offer(run.world(setup), now.place, horizon)
-        offer = protocol.shown_to(packed.unpack(), offer, offer.variances)
-        symptoms = protocol.symptoms(packed.unpack(), then.state, now.state, offer)
-        if len(symptoms) > _MOST_WARNINGS:
-            most = f"at most {_MOST_WARNINGS} warnings"
-            raise SettingError(f"a policy can have {most}, not {len(symptoms)}")
-        bits = (jnp.where(flag, jnp.int32(1 << bit), 0) for bit, flag in enumerate(symptoms))
-        raised = sum(bits, jnp.int32(0))
-        return raised if now.ended is None else jnp.where(now.ended, 0, raised)
-
-    groups = zip(setup.groups, earlier, run.players, strict=True)
-    return jnp.concatenate([jax.vmap(review, axis_size=x[0].count)(*x) for x in groups])
+def as_bits(flags: Bool[Array, " warnings"]) -> Int[Array, ""]:
+    if len(flags) > _MOST_WARNINGS:
+        raise SettingError(f"a policy can have at most {_MOST_WARNINGS} warnings, not {len(flags)}")
+    return (flags << jnp.arange(len(flags), dtype=jnp.int32)).sum(dtype=jnp.int32)
 
 
 def findings(policies: Mapping[str, Policy], raised: np.ndarray) -> str:
@@ -62,7 +36,7 @@ def findings(policies: Mapping[str, Policy], raised: np.ndarray) -> str:
     found = [
         {"policy": label, "runs": count, "of": own.size, "message": message}
         for (label, policy), own in zip(policies.items(), raised, strict=True)
-        for bit, message in enumerate(policy.warnings())
+        for bit, message in enumerate(warnings_of(policy))
         if (count := int((own >> bit & 1).sum())) >= _NOTABLE_SHARE * own.size
     ]
     return json.dumps(found)

@@ -1,4 +1,4 @@
-"""Watches a user's `select` for two things that JAX lets pass without a word.
+"""Watches a policy's `select` for two things that JAX lets pass without a word.
 
 A NaN that is compared or ranked decides the choice, though one that is masked first is harmless.
 And a product of integers wraps round at 2³¹, as round**3 does in round 1,291.
@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jax.extend.core import JaxprEqn
 from jaxtyping import Array, ArrayLike
 
-from onlinrel_jax.engine.jaxprs import equations
+from onlinrel_jax.jaxprs.graph import Graph, Node, as_traced, evaluate, within
 
 _DECISIONS = {"argmax", "argmin", "top_k", "sort", "lt", "le", "gt", "ge", "lt_to", "le_to"}
-_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
 class Seen(NamedTuple):
@@ -24,41 +23,29 @@ class Seen(NamedTuple):
     overflow: ArrayLike
 
 
-def watched(function: Callable[[], Any]) -> tuple[Any, Seen]:
+def watched(function: Callable[[], Any], minds_nan: Callable[[], bool]) -> tuple[Any, Seen]:
+    """`minds_nan` is asked once the function has been traced."""
     program, shapes = jax.make_jaxpr(function, return_shape=True)()
-    flags: Seen = Seen([], [])  # type: ignore[arg-type]
-    outputs = jax.tree.unflatten(jax.tree.structure(shapes), _evaluate(program, [], flags))
-    return outputs, Seen(*(functools.reduce(jnp.logical_or, x, False) for x in flags))  # type: ignore[arg-type]
+    nans, overflows = list[Array](), list[Array]()
+    decides = _decides if minds_nan() else lambda equation: False
 
+    def is_watched(call: JaxprEqn) -> bool:
+        matters = any(decides(x) or _can_overflow(x) for x in within(call))
+        return call.primitive.name != "custom_vmap_call" and (
+            matters or call.primitive.name != "jit"
+        )
 
-def _evaluate(closed: ClosedJaxpr, arguments: list[Array], flags: Any) -> list[Array]:
-    jaxpr = closed.jaxpr
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments], strict=True))
+    def apply(node: Node, *operands: Array) -> Any:
+        if any(map(decides, within(node.equation))):
+            nans.extend(jnp.isnan(x).any() for x in operands if _is(x, jnp.floating))
+        if _can_overflow(node.equation):
+            overflows.append(_overflows(node.equation, operands))
+        return as_traced(node, *operands)
 
-    def read(variable: Any) -> Any:
-        return variable.val if isinstance(variable, Literal) else values[variable]
-
-    for equation in jaxpr.eqns:
-        name, operands = equation.primitive.name, list(map(read, equation.invars))
-        if name in _CALLS and (name != "jit" or _is_watched(equation)):
-            outputs = _evaluate(equation.params[_CALLS[name]], operands, flags)
-        else:
-            outputs = equation.primitive.bind(*operands, **equation.params)
-            outputs = outputs if equation.primitive.multiple_results else [outputs]
-            if any(map(_decides, _within(equation))):
-                flags.nan.extend(jnp.isnan(x).any() for x in operands if _is(x, jnp.floating))
-            if _can_overflow(equation):
-                flags.overflow.append(_overflows(equation, operands))
-        values.update(zip(equation.outvars, outputs, strict=True))
-    return [read(variable) for variable in jaxpr.outvars]
-
-
-def _within(equation: JaxprEqn) -> list[JaxprEqn]:
-    return [equation, *(x for own in jaxprs_in_params(equation.params) for x in equations(own))]
-
-
-def _is_watched(equation: JaxprEqn) -> bool:
-    return any(_decides(x) or _can_overflow(x) for x in _within(equation))
+    graph = Graph(program, opens=is_watched)
+    values = evaluate(graph.nodes, graph.constants, apply)
+    outputs = jax.tree.unflatten(jax.tree.structure(shapes), [values[x] for x in graph.outputs])
+    return outputs, Seen(*(functools.reduce(jnp.logical_or, x, False) for x in (nans, overflows)))  # type: ignore[arg-type]
 
 
 def _decides(equation: JaxprEqn) -> bool:
@@ -72,7 +59,7 @@ def _can_overflow(equation: JaxprEqn) -> bool:
     return multiplies and _is(equation.outvars[0].aval, jnp.signedinteger)
 
 
-def _overflows(equation: JaxprEqn, operands: list[Array]) -> Array:
+def _overflows(equation: JaxprEqn, operands: tuple[Array, ...]) -> Array:
     first, *others = (jnp.asarray(x, float) for x in operands)
     exact = first * others[0] if others else first ** equation.params.get("y", 2)
     result: Any = equation.outvars[0].aval

@@ -9,7 +9,8 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from onlinrel_jax.core.checks import as_array, as_mask
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.needs import Need, flagged
+from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.data.matching import in_one_order
 
 
@@ -67,7 +68,7 @@ class ArrayBandit(Environment):
             Need.UNIT_REWARDS: self.rewards.min() < 0 or self.rewards.max() > 1,
             Need.LINEAR: not self._may_be_linear(),
         }
-        return {need for need in unmet if unmet[need] and type(self).draw is ArrayBandit.draw}
+        return flagged(unmet) if inherits(self, ArrayBandit, "draw") else set()
 
     def noise_scale(self, instance: None) -> Array:
         """Without `means`, all that an arm's rewards vary is taken for noise."""

@@ -14,12 +14,13 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.environments.vectors import Vectors, draw_vectors
 
 
-def checked_rounds(change_after: Any) -> np.ndarray:
+def checked_rounds(change_after: Any) -> Any:
+    """Without changes there are no integers, which `grad` would refuse."""
     listed = np.atleast_1d(np.array(change_after, object))
     rounds = np.array([as_count("change_after", round) for round in listed], np.int32)
     if (np.diff(rounds) <= 0).any():
         raise SettingError("change_after must list its rounds in increasing order")
-    return rounds
+    return rounds if len(rounds) else ()
 
 
 def draw_thetas(

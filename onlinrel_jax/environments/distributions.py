@@ -34,6 +34,9 @@ VECTORS: dict[str, Callable[[PRNGKeyArray, Shape], Array]] = {
 }
 
 
+MOST_ARMS_TO_DRAW = 16  # With more, it is cheaper for each policy to draw its own reward.
+
+
 def uniforms(key: PRNGKeyArray, arms: int, arm: Array | None) -> Array:
     """One for each arm, or else that of `arm` alone."""
     return random.uniform(key, (arms,)) if arm is None else random.uniform_at(key, arm)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
@@ -16,9 +15,10 @@ from onlinrel_jax.core.checks import as_count, check_choice, check_flag, check_n
 from onlinrel_jax.core.defaults import DefaultNumber
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.needs import Need, flagged, is_surely
+from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.environments import changes
-from onlinrel_jax.environments.distributions import NOISES, uniforms
+from onlinrel_jax.environments.distributions import MOST_ARMS_TO_DRAW, NOISES, uniforms
 from onlinrel_jax.environments.vectors import Vectors, checked_vectors, draw_vectors
 
 LINKS = ("linear", "logistic")
@@ -72,7 +72,7 @@ class LinearBandit(Environment):
     noise_sd: float
     noise_df: float
     link: str = eqx.field(static=True)
-    change_after: np.ndarray
+    change_after: Any
     drift: bool = eqx.field(static=True)
     misspecification: float | None
     availability: float | None
@@ -154,7 +154,7 @@ class LinearBandit(Environment):
         return Round(features, means, rewards, self._draw_offer(key), variances=variances)
 
     def reward_of(self, drawn: Round, arm: Int[Array, ""], key: PRNGKeyArray) -> Float[Array, ""]:
-        if not self._draws_as_built():
+        if self.arms <= MOST_ARMS_TO_DRAW or not self._draws_as_built():
             return super().reward_of(drawn, arm, key)
         return jnp.asarray(self._draw_rewards(take(drawn.means, arm), key, arm), float)
 
@@ -164,13 +164,14 @@ class LinearBandit(Environment):
         return jnp.asarray(self.features, float) if self._is_given() else instance.fixed_features
 
     def unmet_needs(self) -> set[Need]:
+        is_bent = not (self.misspecification is None or is_surely(self.misspecification == 0))
         unmet = {
             Need.FIXED_ARMS: not (self.fixed_arms or self._is_given()),
             Need.ALL_ARMS: self.availability is not None and self.availability < 1,
             Need.UNIT_REWARDS: self.noise in ("gaussian", "student") and self.noise_sd > 0,
-            Need.LINEAR: self.link != "linear" or self.misspecification or len(self.change_after),
+            Need.LINEAR: self.link != "linear" or is_bent or len(self.change_after),
         }
-        return {need for need in unmet if unmet[need] and self._draws_as_built()}
+        return flagged(unmet) if self._draws_as_built() else set()
 
     def true_theta(self, instance: LinearInstance, round: Int[Array, ""]) -> Float[Array, " dim"]:
         return changes.theta_at(instance.thetas, self.change_after, self.drift, round)
@@ -204,8 +205,7 @@ class LinearBandit(Environment):
         return not (isinstance(self.features, str) or callable(self.features))
 
     def _draws_as_built(self) -> bool:
-        """A subclass may draw in any way, so no shortcut can be taken."""
-        return type(self) is LinearBandit
+        return inherits(self, LinearBandit, "init", "start", "draw")
 
     def _draw_rewards(self, means: Array, key: PRNGKeyArray, arm: Array | None = None) -> Any:
         """Those of all arms, or that of one."""

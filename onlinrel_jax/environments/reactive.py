@@ -10,10 +10,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import check_choice, check_kind, check_number
-from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.core.policy import Choice, tied_for_best
 from onlinrel_jax.environments.linear import LinearBandit
 
@@ -28,8 +28,10 @@ class _Wrapping(Environment):
 
     def __check_init__(self) -> None:
         check_kind("environment", self.environment, Environment)
-        if self.environment.log() or self.environment.reacts():
-            raise SettingError("environment cannot be a log, or one that reacts already")
+        if self.environment.log() or self.environment.reacts() or self.environment.responds():
+            raise SettingError(
+                "environment cannot be a log, or one that reacts or responds already"
+            )
         if (self.delay, self.batch) == (0, 1):
             object.__setattr__(self, "delay", self.environment.delay)
             object.__setattr__(self, "batch", self.environment.batch)
@@ -53,7 +55,8 @@ class _Wrapping(Environment):
         return self.environment.has_link()
 
     def fixed_features(self, instance: Remembering) -> Float[Array, "arms dim"] | None:
-        return self.environment.fixed_features(instance.inner) if is_ours(type(self)) else None
+        as_built = inherits(self, Corrupted, "draw") or inherits(self, Tiring, "draw")
+        return self.environment.fixed_features(instance.inner) if as_built else None
 
     def unmet_needs(self) -> set[Need]:
         return self.environment.unmet_needs() | {Need.LINEAR}

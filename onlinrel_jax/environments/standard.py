@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import as_count, check_choice, check_flag, check_number
-from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.environment import Environment, Round
-from onlinrel_jax.core.needs import Need
-from onlinrel_jax.environments.distributions import VECTORS
+from onlinrel_jax.core.needs import Need, flagged
+from onlinrel_jax.core.overrides import inherits
+from onlinrel_jax.environments.distributions import MOST_ARMS_TO_DRAW, VECTORS
 from onlinrel_jax.environments.vectors import Vectors, checked_vectors, draw_vectors
 
 
@@ -53,6 +53,9 @@ class Standard(Environment):
     def _means(self, theta: Array, features: Array) -> Float[Array, " arms"]:
         return features @ theta
 
+    def _draws_as_built(self) -> bool:
+        return inherits(self, Standard, "init", "start", "draw")
+
     def init(self, key: PRNGKeyArray) -> Instance:
         theta_key, arms_key = random.split(key)
         return Instance(self._theta(theta_key), self._arms(arms_key) if self._are_fixed() else None)
@@ -64,17 +67,17 @@ class Standard(Environment):
         return Round(features, means, means + noise, variances=variances)
 
     def reward_of(self, drawn: Round, arm: Int[Array, ""], key: PRNGKeyArray) -> Float[Array, ""]:
-        if drawn.variances is None or not is_ours(type(self)):  # A subclass may draw in any way.
+        if len(drawn.means) <= MOST_ARMS_TO_DRAW or not self._draws_as_built():
             return super().reward_of(drawn, arm, key)
         noise = random.normal_at(random.fold_in(key, 1), len(drawn.means), arm)
-        return take(drawn.means, arm) + jnp.sqrt(take(drawn.variances, arm)) * noise
+        return take(drawn.means, arm) + jnp.sqrt(take(jnp.asarray(drawn.variances), arm)) * noise
 
     def fixed_features(self, instance: Instance) -> Float[Array, "arms dim"] | None:
-        return instance.arms.features if is_ours(type(self)) and instance.arms else None
+        return instance.arms.features if self._draws_as_built() and instance.arms else None
 
     def unmet_needs(self) -> set[Need]:
         unmet = {Need.UNIT_REWARDS: self.noise_sd > 0, Need.FIXED_ARMS: not self._are_fixed()}
-        return {need for need in unmet if unmet[need] and is_ours(type(self))}
+        return flagged(unmet) if self._draws_as_built() else set()
 
     def true_theta(self, instance: Instance, round: Int[Array, ""]) -> Float[Array, " dim"] | None:
         return instance.theta

@@ -8,20 +8,12 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.identity import IDS
 from onlinrel_jax.core.log_error import LOG_COORDINATES
 from onlinrel_jax.core.metric import Metric
+from onlinrel_jax.core.parts import name_of, traces_of
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.core.result import ACCEPTED, DIMS, LOG_ERROR, SECONDS, STOPPED_AFTER, SUMMARY_DIMS
-from onlinrel_jax.metrics import diagnostics, identification, regret
+from onlinrel_jax.core.result import DIMS, LOG_ERROR, SECONDS, STOPPED_AFTER, SUMMARY_DIMS
+from onlinrel_jax.metrics import diagnostics, identification
+from onlinrel_jax.metrics.ledgers import Ledger, LogLedger
 
-SUMS = {
-    "regret": regret.Regret(),
-    "realized_regret": regret.RealizedRegret(),
-    "reward": regret.Reward(),
-}
-SUMS_OF_A_LOG = {
-    "reward": regret.Reward(),
-    "squared_reward": regret.SquaredReward(),
-    ACCEPTED: identification.Rounds(),
-}
 ON_REQUEST = {
     "simple_regret": identification.SimpleRegret(),
     "best_arm_error": identification.BestArmError(),
@@ -35,21 +27,21 @@ _OF_BOUNDS = {"estimate": diagnostics.Estimate(), "width": diagnostics.Width()}
 _OF_COVERAGE = {"covered": diagnostics.Covered(), "misses": diagnostics.Misses()}
 _TRACES = _OF_CHOICE | _OF_BOUNDS | _OF_COVERAGE
 _NEED_MEANS = ("simple_regret", "best_arm_error")
-_OF_RESULTS = {*DIMS, *SUMS, *SUMS_OF_A_LOG, LOG_ERROR, *LOG_COORDINATES, SECONDS, "unit"}
+_OF_RESULTS = {*DIMS, *Ledger.sums, *LogLedger.sums, LOG_ERROR, *LOG_COORDINATES, SECONDS, "unit"}
 _OF_RESULTS |= {*IDS, STOPPED_AFTER}
 
 
 def traces_for(
-    names: Iterable[Any], policies: Collection[Policy], of_log: bool
+    names: Iterable[Any], policies: Collection[Policy], ledger: Ledger
 ) -> dict[str, Metric]:
     """Those asked for, each of which at least one of the policies must have."""
     known: dict[str, Metric] = dict(_OF_CHOICE)
     for policy in policies:
-        if taken := set(policy.traces()) & {*DIMS, *SUMS, *_TRACES}:
-            raise SettingError(f"{type(policy).__name__}.traces cannot use the name {min(taken)!r}")
+        if taken := set(traces_of(policy)) & {*DIMS, *Ledger.sums, *_TRACES}:
+            raise SettingError(f"{name_of(policy)}.traces cannot use the name {min(taken)!r}")
         if policy.has_bounds():
-            known |= _OF_BOUNDS if of_log else _OF_BOUNDS | _OF_COVERAGE
-        known |= {name: diagnostics.OwnTrace(name) for name in policy.traces()}
+            known |= _OF_BOUNDS | _OF_COVERAGE if ledger.knows_means else _OF_BOUNDS
+        known |= {name: diagnostics.OwnTrace(name) for name in traces_of(policy)}
     for name in names:
         check_choice("traces", name, known)
         if name in _OF_RESULTS or "/" in name or not name.strip():
@@ -57,14 +49,14 @@ def traces_for(
     return {name: known[name] for name in names}
 
 
-def metrics_for(asked: Any, policies: Collection[Policy], of_log: bool) -> dict[str, Metric]:
+def metrics_for(asked: Any, policies: Collection[Policy], ledger: Ledger) -> dict[str, Metric]:
     """From names, users' metrics, a list of both, or a dict that labels them."""
-    always, chosen = SUMS_OF_A_LOG if of_log else SUMS, {}
+    always, chosen = ledger.sums, {}
     for label, metric in _labelled(asked):
         if isinstance(metric, str):
             if metric == label and label in always:
                 continue
-            if of_log and metric in _NEED_MEANS:
+            if metric in _NEED_MEANS and not ledger.knows_means:
                 raise SettingError(f"{metric} needs the arms' true means, and a log has none")
             check_choice("metrics", metric, ON_REQUEST)
             if metric == "stopping_time" and label != metric:
@@ -82,12 +74,6 @@ def metrics_for(asked: Any, policies: Collection[Policy], of_log: bool) -> dict[
     return chosen
 
 
-def counter_for(policies: Collection[Policy], of_log: bool) -> dict[str, Metric]:
-    """What tells when each run stopped, whether or not that was asked. A log has `ACCEPTED`."""
-    is_needed = not of_log and any(policy.can_stop() for policy in policies)
-    return {STOPPED_AFTER: identification.Rounds()} if is_needed else {}
-
-
 def _labelled(asked: Any) -> list[tuple[Any, Any]]:
     if isinstance(asked, Mapping):
         return list(asked.items())
@@ -103,6 +89,6 @@ def _check_label(label: Any, metric: Metric) -> None:
     if (
         label in _OF_RESULTS
         or type(built_in) is not type(metric)
-        or (stem in SUMS and part in SUMMARY_DIMS)
+        or (stem in Ledger.sums and part in SUMMARY_DIMS)
     ):
         raise SettingError(f"results already use the name {label!r}: give the metric another")

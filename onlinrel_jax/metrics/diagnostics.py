@@ -1,31 +1,16 @@
 """What a policy did and believed. Each is NaN for a policy that has no such thing."""
 
-import abc
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float
 
 from onlinrel_jax.core.batching import take
-from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.metric import Metric, Step
-from onlinrel_jax.core.policy import Bounds, Problem
-
-
-class Latest(Metric):
-    """A value of the recorded round itself."""
-
-    stored_as: ClassVar[Any] = None
-
-    @abc.abstractmethod
-    def value(self, step: Step) -> ArrayLike: ...
-
-    def init(self, problem: Problem) -> Array:
-        return jnp.zeros(())
-
-    def update(self, state: Array, step: Step) -> Array:
-        return jnp.asarray(self.value(step), state.dtype)
+from onlinrel_jax.core.metric import Latest, Metric, Step
+from onlinrel_jax.core.parts import traces_of
+from onlinrel_jax.core.policy import Bounds, Problem, one_arm
 
 
 class _Optional(Latest):
@@ -39,13 +24,15 @@ def bounds_of(step: Step) -> Bounds:
 
 
 class Arm(Latest):
-    stored_as = np.int32
+    """The choice, whatever its form."""
 
-    def init(self, problem: Problem) -> Int[Array, ""]:
-        return jnp.int32(-1)
-
-    def value(self, step: Step) -> Int[Array, ""]:
+    def value(self, step: Step) -> Any:
         return step.choice.arm
+
+    def update(self, state: Any, step: Step) -> Any:
+        return jax.tree.map(
+            lambda x: x.astype(jnp.int32) if x.dtype == bool else x, self.value(step)
+        )
 
 
 class Probability(_Optional):
@@ -55,12 +42,12 @@ class Probability(_Optional):
 
 class Estimate(_Optional):
     def value(self, step: Step) -> Float[Array, ""]:
-        return take(bounds_of(step).estimate, step.choice.arm)
+        return take(bounds_of(step).estimate, one_arm(step.choice, "the trace 'estimate'"))
 
 
 class Width(_Optional):
     def value(self, step: Step) -> Float[Array, ""]:
-        return take(bounds_of(step).width, step.choice.arm)
+        return take(bounds_of(step).width, one_arm(step.choice, "the trace 'width'"))
 
 
 class Covered(_Optional):
@@ -71,8 +58,8 @@ class Covered(_Optional):
 
 
 class Misses(Covered):
-    def update(self, state: Array, step: Step) -> Array:
-        return state + (1 - super().update(state, step))
+    def update(self, state: Any, step: Step) -> Array:
+        return (0 if state is None else state) + (1 - super().update(state, step))
 
 
 class OwnTrace(_Optional):
@@ -80,22 +67,23 @@ class OwnTrace(_Optional):
 
     name: str
 
-    def value(self, step: Step) -> ArrayLike:
-        trace = step.policy.traces().get(self.name)
-        value = jnp.nan if trace is None else trace(step.state, step.offer, step.choice)
-        if jnp.shape(value):
-            name = type(step.policy).__name__
-            raise SettingError(f"{name}'s trace {self.name!r} must be one number")
-        return value
+    def value(self, step: Step) -> Any:
+        trace = traces_of(step.policy).get(self.name)
+        return jnp.nan if trace is None else trace(step.state, step.offer, step.choice)
 
 
 class Switches(Metric):
     def init(self, problem: Problem) -> tuple[Array, Array]:
         return jnp.int32(0), jnp.int32(-1)
 
-    def update(self, state: tuple[Array, Array], step: Step) -> tuple[Array, Array]:
-        (count, previous), arm = state, jnp.int32(step.choice.arm)
-        return count + ((previous >= 0) & (arm != previous)), arm
+    def begin(self, problem: Problem, some_step: Callable[[], Step]) -> tuple[Array, Any]:
+        arm = jax.eval_shape(lambda: some_step().choice.arm)
+        return jnp.int32(0), jax.tree.map(jnp.zeros_like, arm)
 
-    def read(self, state: tuple[Array, Array]) -> Array:
+    def update(self, state: tuple[Array, Any], step: Step) -> tuple[Array, Any]:
+        (count, previous), arm = state, step.choice.arm
+        differs = jax.tree.leaves(jax.tree.map(lambda x, y: jnp.any(x != y), arm, previous))
+        return count + ((step.round > 1) & jnp.array(differs).any()), arm
+
+    def read(self, state: tuple[Array, Any]) -> Array:
         return state[0]

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from onlinrel_jax.core.batching import take
-from onlinrel_jax.core.metric import Metric, Step
+from onlinrel_jax.core.checks import MAX_COUNT
+from onlinrel_jax.core.metric import Latest, Metric, Step
 from onlinrel_jax.core.policy import Problem, tied_for_best
-from onlinrel_jax.metrics.diagnostics import Latest
 from onlinrel_jax.metrics.regret import best_mean
 
 
@@ -44,6 +44,13 @@ class Rounds(Metric):
 
     def update(self, state: Any, step: Step) -> Int[Array, ""]:
         return step.round
+
+
+class StoppedAfter(Rounds):
+    """The same, but a run that its environment has ended counts as played to the end."""
+
+    def update(self, state: Any, step: Step) -> Int[Array, ""]:
+        return jnp.where(step.outcome.done, MAX_COUNT, step.round)
 
 
 class StoppingTime(Metric):

@@ -13,9 +13,9 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import as_count, check_kind
 from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.environment import Environment
-from onlinrel_jax.core.metric import Metric, Step
-from onlinrel_jax.core.policy import Policy, Problem
-from onlinrel_jax.engine.packing import dtype_name
+from onlinrel_jax.core.metric import Latest, Metric, Step
+from onlinrel_jax.core.policy import Policy, Problem, one_arm
+from onlinrel_jax.core.precision import dtype_name
 from onlinrel_jax.runtime.redraw import Redrawer
 from onlinrel_jax.runtime.simulate import simulate
 
@@ -35,6 +35,12 @@ class _Matches(Metric):
         keys = random.split(step.key, self.samples - 1)
         arms = jax.vmap(lambda key: step.policy.select(step.state, step.offer, key).arm)(keys)
         return jnp.asarray(1 + (arms == step.choice.arm).sum(), float)
+
+
+class _Paid(Latest):
+    def value(self, step: Step) -> Array:
+        one_arm(step.choice, "a log")
+        return step.reward
 
 
 def export_log(
@@ -74,7 +80,7 @@ def export_log(
         )
         return {name: x.values.ravel() for name, x in run.items()}
 
-    length: dict[str, Any] = {"length": "rounds_played"}  # The policy may stop early.
+    length: dict[str, Any] = {"length": "rounds_played", "paid": _Paid()}  # It may stop early.
     run = played(metrics=length)
     if np.isnan(run["probability"]).any():
         run = played(metrics=length | {"matches": _Matches(samples)}, tile=1)
@@ -82,7 +88,7 @@ def export_log(
     rounds = int(run["length"][-1])
     arms, drawn = run["arm"][:rounds], redrawer.rounds(instance, seed, rounds)
 
-    columns: dict[str, Any] = {"arm": arms, "reward": drawn.rewards[np.arange(rounds), arms]}
+    columns: dict[str, Any] = {"arm": arms, "reward": run["paid"][:rounds]}
     columns["propensity"] = run["probability"][:rounds]
     if not np.all(offered := np.asarray(drawn.available)):
         columns["available"] = [f"{np.flatnonzero(row).tolist()}" for row in offered]

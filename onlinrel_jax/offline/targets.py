@@ -8,14 +8,12 @@ import numpy as np
 from onlinrel_jax.agent.agent import Agent
 from onlinrel_jax.core.checks import check_kind, shown
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.per_arm import PerArm
-from onlinrel_jax.core.policy import Policy, Problem
+from onlinrel_jax.core.parts import needs_of
+from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.data.matching import for_rows
-from onlinrel_jax.engine.packing import precision
+from onlinrel_jax.engine.copying import copied
 from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.offline.folds import Fold, in_blocks
-from onlinrel_jax.vetting.fingerprint import Fingerprinter
-from onlinrel_jax.vetting.wrapping import copied
 
 Probabilities = Callable[[np.ndarray], np.ndarray]  # From rows to an array [rows, arms].
 Target = Callable[[Fold], Probabilities]
@@ -60,13 +58,9 @@ def _taught(policy: Policy, log: LoggedBandit, rows: np.ndarray, seed: int) -> A
 
 def _fitting(policy: Policy, log: LoggedBandit) -> Policy:
     """The policy as `simulate` would play it on this log."""
-    for need in log.unmet_needs() & policy.problem_needs():
+    for need in log.unmet_needs() & needs_of(policy):
         raise SettingError(f"{need.message(policy)}, which this log does not have")
-    if isinstance(policy, PerArm) or not log.arms_share_features():
-        return policy
-    problem = Problem(len(log.record["features"]), log.arms, len(log.played))
-    with precision(_DTYPE):
-        return copied(PerArm(policy), problem, Fingerprinter(), _DTYPE)
+    return policy.wrap_learner(copied) if log.arms_share_features() else policy
 
 
 def _check_agent(agent: Agent, log: LoggedBandit) -> None:

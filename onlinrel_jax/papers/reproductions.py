@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 import onlinrel_jax.policies as p
 from onlinrel_jax.core import random
 from onlinrel_jax.core.component import Component
-from onlinrel_jax.core.rule import Composed
+from onlinrel_jax.core.composition import Composed
 from onlinrel_jax.environments.distributions import VECTORS
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.environments.standard import EndOfOptimism, HardBestArm, SharedContext

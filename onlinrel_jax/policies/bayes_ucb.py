@@ -6,11 +6,12 @@ from jaxtyping import Array, Float, Int
 
 from onlinrel_jax.core.batching import computed_once
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.policies.learners.ridge import RidgeState
-from onlinrel_jax.policies.ridge import RidgePolicy
+from onlinrel_jax.core.composition import Recipe
+from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
+from onlinrel_jax.policies.rules.indices import Optimism
 
 
-class BayesUCB(RidgePolicy):
+class BayesUCB(Recipe):
     """Bayes-UCB (Kaufmann, Cappé and Garivier, 2012), on a Gaussian linear model.
 
     Round t plays the highest quantile 1 − 1/t of the posterior,
@@ -29,6 +30,9 @@ class BayesUCB(RidgePolicy):
 
     def __check_init__(self) -> None:
         check_number("noise_scale", self.noise_scale, at_least=0)
+
+    def ingredients(self) -> tuple[Ridge, Optimism]:
+        return Ridge(self.ridge), Optimism()
 
     def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
         quantile = jnp.abs(ndtri(1 / jnp.maximum(round, 2).astype(float)))

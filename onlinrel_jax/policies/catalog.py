@@ -2,9 +2,10 @@
 
 import importlib
 
+from onlinrel_jax.core.composition import Composed
 from onlinrel_jax.core.per_arm import PerArm
-from onlinrel_jax.core.rule import Composed
 from onlinrel_jax.policies.forced import ForcedSampling
+from onlinrel_jax.policies.learners.gradient import LogisticGradient
 from onlinrel_jax.policies.learners.hybrid import HybridRidge
 from onlinrel_jax.policies.learners.kernel import KernelRidge
 from onlinrel_jax.policies.learners.logistic import LogisticFit, OnlineLaplace
@@ -19,7 +20,7 @@ from onlinrel_jax.policies.warm_start import WarmStart
 
 _NAMES = vars(importlib.import_module("onlinrel_jax.policies"))
 POLICIES: dict[str, type] = {k: x for k, x in _NAMES.items() if isinstance(x, type)}
-_LEARNERS = Ridge, HybridRidge, KernelRidge, LogisticFit, OnlineLaplace
+_LEARNERS = Ridge, HybridRidge, KernelRidge, LogisticFit, OnlineLaplace, LogisticGradient
 _RULES = Optimism, RandomOptimism, Sampling, InformationDirected, Epsilon, InverseGap
 _WRAPPERS = Staged, ForcedSampling, RarelySwitching, PerArm, UntilCertain, WarmStart
 PARTS: dict[str, type] = {x.__name__: x for x in (Composed, *_LEARNERS, *_RULES, *_WRAPPERS)}

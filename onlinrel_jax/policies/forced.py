@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import computed_once, take, when
 from onlinrel_jax.core.checks import check_kind, check_number
-from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -21,9 +21,9 @@ from onlinrel_jax.core.policy import (
     best_arm,
 )
 from onlinrel_jax.core.state import freeze, thaw
+from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.learners.ridge import Ridge
 from onlinrel_jax.policies.order import Order
-from onlinrel_jax.policies.recipe import Recipe
 from onlinrel_jax.policies.settings import count
 
 
@@ -58,6 +58,9 @@ class ForcedSampling(Policy):
         check_kind("learner", self.learner, Learner)
         check_number("margin", self.margin, at_least=0)
 
+    def parts(self) -> list[Part]:
+        return [Part(self.learner, lambda x: x.whole), Part(self.learner, lambda x: x.forced)]
+
     def init(self, problem: Problem, key: PRNGKeyArray) -> ForcedState:
         empty = self.learner.init(problem, key)
         return ForcedState(empty, empty, Order.draw(key, problem.arms))
@@ -70,7 +73,7 @@ class ForcedSampling(Policy):
         forced = self._forced(state.order, offer)
         near = rough >= jnp.where(offer.available, rough, -jnp.inf).max() - self.margin / 2
         among = jnp.where(forced.any(), forced, offer.available & near)
-        best = best_arm(self.bounds(state, offer).estimate, among, key)
+        best = best_arm(self.bounds(state, offer).estimate, among, key, random_scores=False)
         saw_nan = best.saw_nan | (offer.available & jnp.isnan(rough)).any()
         return Choice(best.arm, best.probability, forced.any(), saw_nan)
 
@@ -85,19 +88,11 @@ class ForcedSampling(Policy):
         return ForcedState(thaw(forced), taught(state.whole), state.order)
 
     def wrap_learner(self, wrapper: Any) -> "ForcedSampling":
-        wrapped = self.learner.wrap_learner(wrapper)
-        return self if wrapped is self.learner else dataclasses.replace(self, learner=wrapped)
-
-    def problem_needs(self) -> set[Need]:
-        return self.learner.problem_needs()
+        return self.with_held(lambda learner: learner.wrap_learner(wrapper))
 
     def adopt(self, saved: ForcedState, fresh: ForcedState) -> ForcedState:
         forced, whole = map(self.learner.adopt, saved[:2], fresh[:2])
         return ForcedState(forced, whole, saved.order)
-
-    def faults(self, state: ForcedState) -> dict[str, Bool[Array, ""]]:
-        forced, whole = map(self.learner.faults, state[:2])
-        return {message: flag | whole[message] for message, flag in forced.items()}
 
     def _forced(self, order: Order, offer: Offer) -> Bool[Array, " arms"]:
         (arms, dim), played = offer.features.shape, offer.round - 1
@@ -107,7 +102,7 @@ class ForcedSampling(Policy):
         return offer.available & order.at(turn, arms)
 
 
-class OLSBandit(Recipe):
+class OLSBandit(Wrapper):
     """The OLS bandit (Goldenshluger and Zeevi, 2013; Bastani, Bayati and Khosravi, 2021).
 
     It is `ForcedSampling` with least squares. It was made for arms that share a context and each
@@ -122,6 +117,9 @@ class OLSBandit(Recipe):
     repeats: int = eqx.field(default=1, static=True, converter=count("repeats"))
     margin: float = 5.0
     ridge: float = 1e-4
+
+    def __check_init__(self) -> None:
+        _ = self.inner  # Its parts check the settings.
 
     @property
     def inner(self) -> ForcedSampling:

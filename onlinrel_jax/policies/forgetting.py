@@ -93,6 +93,8 @@ class DiscountedLinUCB(ForgettingPolicy):
 
     discount: float = 0.99
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_number("discount", self.discount, above=0, below=1)
 
@@ -157,6 +159,8 @@ class SlidingWindowLinUCB(ForgettingPolicy):
     """
 
     window: int = eqx.field(default=200, static=True, converter=lambda x: as_count("window", x))
+
+    by_features_alone = True
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> WindowState:
         d = problem.dim

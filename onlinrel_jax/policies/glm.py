@@ -3,22 +3,23 @@
 They compare arms by logit, since in float32 all large logits have the sigmoid 1.
 """
 
-import abc
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from jax.nn import sigmoid
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.composition import Recipe
+from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem
 from onlinrel_jax.policies.learners.logistic import (
     FitState,
     LogisticFit,
-    LogisticLearner,
     OnlineLaplace,
 )
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
+from onlinrel_jax.policies.rules.indices import Sampling
 from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule
 
 
@@ -47,6 +48,8 @@ class UCBGLM(IndexPolicy):
     alpha: float | Schedule = 2.0
     ridge: float = 1.0
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_schedule("alpha", self.alpha, at_least=0)
         check_number("ridge", self.ridge, above=0)
@@ -65,16 +68,12 @@ class UCBGLM(IndexPolicy):
         pairs = zip(self._learners(), state, strict=True)
         return GLMState(*(learner.update(own, feedback) for learner, own in pairs))
 
-    def problem_needs(self) -> set[Need]:
-        return {Need.UNIT_REWARDS}
-
     def adopt(self, saved: GLMState, fresh: GLMState) -> GLMState:
         triples = zip(self._learners(), saved, fresh, strict=True)
         return GLMState(*(learner.adopt(old, new) for learner, old, new in triples))
 
-    def faults(self, state: GLMState) -> dict[str, Bool[Array, ""]]:
-        logistic, linear = self._learners()
-        return logistic.faults(state.logistic) | linear.faults(state.linear)
+    def parts(self) -> list[Part]:
+        return [Part(x, itemgetter(place)) for place, x in enumerate(self._learners())]
 
     def _learners(self) -> list[Any]:
         return [LogisticFit(self.ridge), Ridge(self.ridge)]
@@ -87,44 +86,26 @@ class UCBGLM(IndexPolicy):
         return logits, logits + at_round(self.alpha, offer.round) * width
 
 
-class LogisticThompson(IndexPolicy):
+class LogisticThompson(Recipe):
     """Plays the highest θ·z for a new θ ~ N(θ̂, scale² H⁻¹) in each round."""
 
     scale: float = 1.0
     ridge: float = 1.0
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_number("scale", self.scale, at_least=0)
-        check_number("ridge", self.ridge, above=0)
 
-    @property
-    @abc.abstractmethod
-    def learner(self) -> LogisticLearner: ...
-
-    def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
-        return self.learner.init(problem, key)
+    def radius(self, state: Any, round: Any) -> float:
+        return self.scale
 
     def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
-        return offer.features @ self.learner.posterior(state).draw(key, self.scale)
+        learner: Any = self.inner
+        return offer.features @ learner.posterior(state).draw(key, self.scale)
 
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return sigmoid(self.scores(state, offer, key))
-
-    def bounds(self, state: Any, offer: Offer) -> Bounds:
-        estimate, width = self.learner.bounds(state, offer)
-        return Bounds(estimate, self.scale * width)
-
-    def update(self, state: Any, feedback: Feedback) -> Any:
-        return self.learner.update(state, feedback)
-
-    def problem_needs(self) -> set[Need]:
-        return self.learner.problem_needs()
-
-    def adopt(self, saved: Any, fresh: Any) -> Any:
-        return self.learner.adopt(saved, fresh)
-
-    def faults(self, state: Any) -> dict[str, Bool[Array, ""]]:
-        return self.learner.faults(state)
 
 
 class GLMTS(LogisticThompson):
@@ -141,9 +122,8 @@ class GLMTS(LogisticThompson):
         ridge: one over the prior variance of a component of θ.
     """
 
-    @property
-    def learner(self) -> LogisticFit:
-        return LogisticFit(self.ridge)
+    def ingredients(self) -> tuple[LogisticFit, Sampling]:
+        return LogisticFit(self.ridge), Sampling()
 
 
 class LaplaceTS(LogisticThompson):
@@ -152,6 +132,5 @@ class LaplaceTS(LogisticThompson):
     It is `GLMTS` with θ̂ and H from `OnlineLaplace`, and has the same settings.
     """
 
-    @property
-    def learner(self) -> OnlineLaplace:
-        return OnlineLaplace(self.ridge)
+    def ingredients(self) -> tuple[OnlineLaplace, Sampling]:
+        return OnlineLaplace(self.ridge), Sampling()

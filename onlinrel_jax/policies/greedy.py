@@ -1,16 +1,20 @@
 """Ridge regression with no confidence bounds: greedy, or exploring at random."""
 
-from jaxtyping import PRNGKeyArray
+from typing import Any
 
-from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.policy import Choice, Chooser, Offer
-from onlinrel_jax.policies.learners.ridge import RidgeState
-from onlinrel_jax.policies.ridge import RidgePolicy
+from onlinrel_jax.core.composition import Recipe
+from onlinrel_jax.policies.learners.ridge import Ridge
 from onlinrel_jax.policies.rules.exploration import Epsilon, InverseGap
-from onlinrel_jax.policies.settings import Schedule, check_schedule
+from onlinrel_jax.policies.rules.indices import Optimism
+from onlinrel_jax.policies.settings import Schedule
 
 
-class Greedy(RidgePolicy):
+class _WithoutWidths(Recipe):
+    def radius(self, state: Any, round: Any) -> float:
+        return 0.0
+
+
+class Greedy(_WithoutWidths):
     """Plays the highest estimate, and never explores (Bastani, Bayati and Khosravi, 2021).
 
     The score is θ̂·z, with θ̂ = (ridge·I + Σ z zᵀ)⁻¹ Σ r z over the played arms.
@@ -18,8 +22,11 @@ class Greedy(RidgePolicy):
 
     ridge: float = 1.0
 
+    def ingredients(self) -> tuple[Ridge, Optimism]:
+        return Ridge(self.ridge), Optimism()
 
-class EpsilonGreedy(RidgePolicy):
+
+class EpsilonGreedy(_WithoutWidths):
     """Greedy, but for a uniform choice with probability ε (Sutton and Barto, 2018, section 2.2).
 
     Of K available arms each has probability ε/K, and the highest θ̂·z has 1 − ε more.
@@ -33,17 +40,11 @@ class EpsilonGreedy(RidgePolicy):
     epsilon: float | Schedule = 0.1
     ridge: float = 1.0
 
-    def __check_init__(self) -> None:
-        check_schedule("epsilon", self.epsilon, at_least=0, at_most=1)
-
-    def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        return self.rule()(self.bounds(state, offer), offer, key)
-
-    def rule(self) -> Chooser:
-        return Epsilon(self.epsilon).choose
+    def ingredients(self) -> tuple[Ridge, Epsilon]:
+        return Ridge(self.ridge), Epsilon(self.epsilon)
 
 
-class SquareCB(RidgePolicy):
+class SquareCB(_WithoutWidths):
     """SquareCB (Foster and Rakhlin, 2020), with ridge regression as its oracle.
 
     Of K available arms, one whose θ̂·z falls short of the highest by a gap has probability
@@ -60,11 +61,5 @@ class SquareCB(RidgePolicy):
     gamma_scale: float = 10.0
     ridge: float = 1.0
 
-    def __check_init__(self) -> None:
-        check_number("gamma_scale", self.gamma_scale, at_least=0)
-
-    def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        return self.rule()(self.bounds(state, offer), offer, key)
-
-    def rule(self) -> Chooser:
-        return InverseGap(self.gamma_scale).choose
+    def ingredients(self) -> tuple[Ridge, InverseGap]:
+        return Ridge(self.ridge), InverseGap(self.gamma_scale)

@@ -1,13 +1,17 @@
 """LinUCB for users and items."""
 
+from typing import Any
+
 import equinox as eqx
+from jaxtyping import Array, Float, Int
 
+from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.policies.learners.hybrid import HybridRidge
-from onlinrel_jax.policies.recipe import OptimisticRecipe
-from onlinrel_jax.policies.settings import count_or_none
+from onlinrel_jax.policies.rules.indices import Optimism
+from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule, count_or_none
 
 
-class HybridLinUCB(OptimisticRecipe):
+class HybridLinUCB(Recipe):
     """LinUCB with hybrid linear models (Li, Chu, Langford and Schapire, 2010, Algorithm 2).
 
     Arm a has the mean β·z + θₐ·x, where all arms share β. In their use, x describes the user, and z
@@ -21,9 +25,15 @@ class HybridLinUCB(OptimisticRecipe):
         ridge: the penalty of the regression.
     """
 
+    alpha: float | Schedule = 1.0
     shared: int | None = eqx.field(default=None, static=True, converter=count_or_none("shared"))
     ridge: float = 1.0
 
-    @property
-    def inner(self) -> HybridRidge:
-        return HybridRidge(self.shared, self.ridge)
+    def __check_init__(self) -> None:
+        check_schedule("alpha", self.alpha, at_least=0)
+
+    def ingredients(self) -> tuple[HybridRidge, Optimism]:
+        return HybridRidge(self.shared, self.ridge), Optimism()
+
+    def radius(self, state: Any, round: Int[Array, ""]) -> Float[Array, ""]:
+        return at_round(self.alpha, round)

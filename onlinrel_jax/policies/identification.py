@@ -10,6 +10,7 @@ from onlinrel_jax.core.batching import computed_once, take
 from onlinrel_jax.core.checks import check_choice, check_number
 from onlinrel_jax.core.defaults import UNIT
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, best_arm
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.learners.tally import Tally
@@ -49,6 +50,9 @@ class GapPolicy(Policy):
         check_choice("threshold", self.threshold, THRESHOLDS)
         self._learner()  # It checks the other settings.
 
+    def parts(self) -> list[Part]:
+        return [Part(self._learner(), lambda state: state.model)]
+
     def init(self, problem: Problem, key: PRNGKeyArray) -> GapState:
         tally, order = Tally.empty(problem.arms, problem.dim), Order.draw(key, problem.arms)
         return GapState(self._learner().init(problem, key), tally, order)
@@ -87,7 +91,7 @@ class GapPolicy(Policy):
             noise_scale = self.noise_scale * model.excess.noise
             return noise_scale * jnp.sqrt(2 * jnp.log((1 + jnp.log(pulls)) / self.delta))
         pairs = float(len(counts) ** 2 if self.threshold == "union" else 1)
-        return self._learner().radius(model, pairs)
+        return self._learner().radius(model, events=pairs)
 
     def _leads(self, state: GapState, offer: Offer) -> tuple[Array, Array]:
         """By how much each arm might beat the recommended one, and its difference from that."""
@@ -122,7 +126,7 @@ class LinGapE(GapPolicy):
         whitened, y = offer.features @ root, take(differences, state.order.best(leads))
         gains = (whitened @ (y @ root)) ** 2 / (1 + (whitened**2).sum(1))
         unplayed = state.tally.counts == 0
-        return best_arm(gains, unplayed | ~unplayed.any(), key)
+        return best_arm(gains, unplayed | ~unplayed.any(), key, random_scores=False)
 
 
 class RoundRobin(GapPolicy):
@@ -139,4 +143,5 @@ class RoundRobin(GapPolicy):
 
     def select(self, state: GapState, offer: Offer, key: PRNGKeyArray) -> Choice:
         arms = len(offer.available)
-        return Choice(state.order.at((offer.round - 1) % arms, arms).argmax(), jnp.ones(()))
+        arm = state.order.at((offer.round - 1) % arms, arms).argmax()
+        return Choice(arm, jnp.ones(()), saw_nan=jnp.isnan(state.model.fit.theta).any())

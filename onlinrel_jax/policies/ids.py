@@ -7,10 +7,9 @@ from jaxtyping import Array, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import computed_once
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.core.policy import Choice, Offer
-from onlinrel_jax.core.rule import Composed
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
-from onlinrel_jax.policies.recipe import Recipe
 from onlinrel_jax.policies.rules.information import (
     AT_A_TIME,
     InformationDirected,
@@ -43,10 +42,14 @@ class IDS(Recipe):
     ridge: float = 1.0
     noise_scale: float = 1.0
 
-    @property
-    def inner(self) -> Composed:
+    by_features_alone = True
+    rule = Recipe.rule  # Its select is that rule too.
+
+    def __check_init__(self) -> None:
         check_number("noise_scale", self.noise_scale, at_least=0)
-        return Composed(Ridge(self.ridge), InformationDirected(self.samples, self.noise_scale))
+
+    def ingredients(self) -> tuple[Ridge, InformationDirected]:
+        return Ridge(self.ridge), InformationDirected(self.samples, self.noise_scale)
 
     def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
         """The same rule, on d numbers a draw in place of K."""
@@ -60,6 +63,3 @@ class IDS(Recipe):
 
         regrets, gains = regrets_and_gains(draw, self.samples, loadings, offer, draws_key)
         return least_ratio(regrets, gains, offer, choice_key)
-
-    def on_fixed_arms(self, state: RidgeState, features: Array | None) -> RidgeState:
-        return state  # It reads no widths.

@@ -58,6 +58,8 @@ class LinRel(OptimisticPolicy):
     delta: float = 0.1
     width_scale: float = UNIT
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_confidence(self.delta, self.width_scale)
 

@@ -1,19 +1,19 @@
 """Ridge regression with a confidence ellipsoid. The three policies differ in its radius."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.component import is_ours
+from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.core.defaults import UNIT, Excess, excess
-from onlinrel_jax.core.policy import Bounds, Feedback, Offer, OptimisticPolicy, Problem
-from onlinrel_jax.policies.learners.fixed_arms import FixedArms, absorbed, belief
-from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
-from onlinrel_jax.policies.learners.ridge import RidgeState
-from onlinrel_jax.policies.ridge import RidgePolicy
+from onlinrel_jax.core.policy import Feedback, Problem
+from onlinrel_jax.policies.learners.fixed_arms import FixedArms
+from onlinrel_jax.policies.learners.least_squares import LeastSquares
+from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
+from onlinrel_jax.policies.rules.indices import Optimism
 from onlinrel_jax.policies.settings import (
     Schedule,
     at_round,
@@ -24,7 +24,7 @@ from onlinrel_jax.policies.settings import (
 )
 
 
-class LinUCB(RidgePolicy):
+class LinUCB(Recipe):
     """LinUCB with one model for all arms (Li, Chu, Langford and Schapire, 2010).
 
     With V = ridge·I + Σ z zᵀ and θ̂ = V⁻¹ Σ r z over the played arms,
@@ -50,11 +50,14 @@ class LinUCB(RidgePolicy):
     def __check_init__(self) -> None:
         check_schedule("alpha", self.alpha, at_least=0)
 
+    def ingredients(self) -> tuple[Ridge, Optimism]:
+        return Ridge(self.ridge), Optimism()
+
     def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
         return at_round(self.alpha, round)
 
 
-class GPUCB(RidgePolicy):
+class GPUCB(Recipe):
     """GP-UCB with a linear kernel (Srinivas, Krause, Kakade and Seeger, 2010, Theorem 1).
 
     It is LinUCB with, in round t,
@@ -76,6 +79,9 @@ class GPUCB(RidgePolicy):
         check_number("delta", self.delta, above=0, at_most=1)
         check_number("noise_scale", self.noise_scale, at_least=0)
 
+    def ingredients(self) -> tuple[Ridge, Optimism]:
+        return Ridge(self.ridge), Optimism()
+
     def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
         state, spread, reach = super().init(problem, key), problem.prior_scale, jnp.ones(())
         if spread is None or problem.has_link:  # With no Gaussian prior, the first bounds hold θ.
@@ -92,6 +98,8 @@ class GPUCB(RidgePolicy):
 
 
 class OFULState(NamedTuple):
+    """What `Ridge` keeps, and what the radius needs."""
+
     fit: LeastSquares
     log_det: Float[Array, ""]  # ln det V − d ln ridge, as a sum of terms that are never negative
     theta_bound: Float[Array, ""]
@@ -100,7 +108,7 @@ class OFULState(NamedTuple):
     fixed: FixedArms | None = None
 
 
-class OFUL(OptimisticPolicy):
+class OFUL(Recipe):
     """OFUL (Abbasi-Yadkori, Pál and Szepesvári, 2011, Theorem 2).
 
     It is LinUCB with
@@ -121,45 +129,33 @@ class OFUL(OptimisticPolicy):
     noise_scale: float = UNIT
     theta_bound: float | str = UNIT
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_number("delta", self.delta, above=0, at_most=1)
-        check_number("ridge", self.ridge, above=0)
         check_number("noise_scale", self.noise_scale, at_least=0)
         check_theta_bound(self.theta_bound)
 
-    def init(self, problem: Problem, key: PRNGKeyArray) -> OFULState:
-        fit = LeastSquares.from_ridge(problem.dim, self.ridge)
-        bound = theta_bound_for(problem, self.theta_bound)
-        more = excess_for(problem, self.noise_scale, self.theta_bound)
-        return OFULState(fit, jnp.zeros(()), bound, jnp.asarray(self.ridge, float), more)
+    def ingredients(self) -> tuple[Ridge, Optimism]:
+        return Ridge(self.ridge), Optimism()
 
-    def radius(self, state: OFULState, events: float = 1.0) -> Float[Array, ""]:
+    def init(self, problem: Problem, key: PRNGKeyArray) -> OFULState:
+        ridge, bound = super().init(problem, key), theta_bound_for(problem, self.theta_bound)
+        more = excess_for(problem, self.noise_scale, self.theta_bound)
+        return OFULState(ridge.fit, jnp.zeros(()), bound, ridge.ridge, more)
+
+    def radius(self, state: OFULState, round: Any = None, events: float = 1.0) -> Float[Array, ""]:
         """Alpha, for a δ that is shared among that many events."""
         noise_scale = self.noise_scale * state.excess.noise
         noise = noise_scale * jnp.sqrt(state.log_det - 2 * jnp.log(self.delta / events))
         return noise + jnp.sqrt(self.ridge) * state.theta_bound * state.excess.theta
 
-    def bounds(self, state: OFULState, offer: Offer) -> Bounds:
-        estimate, spread = belief(state.fit, state.fixed, offer)
-        return Bounds(estimate, spread * self.radius(state))
-
     def update(self, state: OFULState, feedback: Feedback) -> OFULState:
-        fit, fixed = absorbed(state.fit, state.fixed, feedback)
-        return state._replace(fit=fit, fixed=fixed, log_det=state.log_det + jnp.log1p(fit.leverage))
-
-    def on_fixed_arms(self, state: OFULState, features: Array | None) -> OFULState:
-        # A user's subclass might show the learner other features than the environment's.
-        return (
-            state._replace(fixed=FixedArms.of(state.fit, features))
-            if is_ours(type(self))
-            else state
-        )
+        state = super().update(state, feedback)
+        return state._replace(log_det=state.log_det + jnp.log1p(state.fit.leverage))
 
     def adopt(self, saved: OFULState, fresh: OFULState) -> OFULState:
-        fit = saved.fit.with_ridge(self.ridge, saved.ridge)
-        log_det = -2 * jnp.linalg.slogdet(fit.root * jnp.sqrt(self.ridge))[1]
+        state = super().adopt(saved, fresh)
+        log_det = -2 * jnp.linalg.slogdet(state.fit.root * jnp.sqrt(self.ridge))[1]
         kept = saved.ridge == self.ridge  # The sum is the more exact.
-        return fresh._replace(fit=fit, log_det=jnp.where(kept, saved.log_det, log_det.clip(0)))
-
-    def faults(self, state: OFULState) -> dict[str, Bool[Array, ""]]:
-        return {TOO_LARGE: state.fit.lost_precision()}
+        return state._replace(log_det=jnp.where(kept, saved.log_det, log_det.clip(0)))

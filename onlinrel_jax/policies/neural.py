@@ -64,6 +64,8 @@ class NeuralLinear(IndexPolicy):
     optimizer: Optimizer = "adam"
     learning_rate: float = 0.01
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_number("scale", self.scale, at_least=0)
         check_number("ridge", self.ridge, above=0)

@@ -73,6 +73,8 @@ class OnLinRel(OptimisticPolicy):
     width_scale: float = UNIT
     residual: bool = eqx.field(default=False, static=True)
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_confidence(self.delta, self.width_scale)
         check_flag("residual", self.residual)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import shortcut
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 from onlinrel_jax.policies.learners.tally import Tally, tally_for
@@ -43,9 +44,14 @@ class LinPHE(IndexPolicy):
     tosses: float = 1.0
     ridge: float = 1.0
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_number("tosses", self.tosses, at_least=0)
         check_number("ridge", self.ridge, above=0)
+
+    def parts(self) -> list[Part]:
+        return [Part(Ridge(self.ridge), lambda state: state.model)]
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> PerturbedState:
         tally = tally_for(self, problem, "use LinTS, which is much the same and keeps none")
@@ -84,4 +90,4 @@ class LinPHE(IndexPolicy):
         return saved._replace(model=Ridge(self.ridge).adopt(saved.model, fresh.model))
 
     def faults(self, state: PerturbedState) -> dict[str, Bool[Array, ""]]:
-        return Ridge(self.ridge).faults(state.model) | state.tally.faults(self)
+        return super().faults(state) | state.tally.faults(self)

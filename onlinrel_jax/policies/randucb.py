@@ -2,9 +2,8 @@
 
 import equinox as eqx
 
-from onlinrel_jax.core.rule import Composed
+from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.policies.learners.ridge import Ridge
-from onlinrel_jax.policies.recipe import Recipe
 from onlinrel_jax.policies.rules.indices import RandomOptimism
 from onlinrel_jax.policies.settings import Schedule, count
 
@@ -28,6 +27,5 @@ class RandUCB(Recipe):
     spread: float = 0.125
     points: int = eqx.field(default=20, static=True, converter=count("points", least=2))
 
-    @property
-    def inner(self) -> Composed:
-        return Composed(Ridge(self.ridge), RandomOptimism(self.alpha, self.spread, self.points))
+    def ingredients(self) -> tuple[Ridge, RandomOptimism]:
+        return Ridge(self.ridge), RandomOptimism(self.alpha, self.spread, self.points)

@@ -16,8 +16,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import BRANCHES_STALL, any_run, where
 from onlinrel_jax.core.checks import check_choice, check_kind
-from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.per_arm import check_not_overridden
+from onlinrel_jax.core.overrides import check_inherited
+from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -29,7 +29,7 @@ from onlinrel_jax.core.policy import (
     Trace,
     best_arm,
 )
-from onlinrel_jax.core.wrapper import Wrapper
+from onlinrel_jax.core.wrapper import PASSED_ON, Wrapper
 
 EXPLORE = ("widest", "ucb")
 _STAGES_AT_A_TIME = 12
@@ -40,7 +40,6 @@ class StagedState(NamedTuple):
     learners: Any  # The learner's state, with a leading axis for the stages.
     horizon: Float[Array, ""]
     arms: Float[Array, ""]
-    faults: dict[str, Bool[Array, ""]]
 
 
 class Descent(NamedTuple):
@@ -51,6 +50,15 @@ class Descent(NamedTuple):
     candidates: Bool[Array, " arms"]
     explores: Bool[Array, ""]
     decided: Bool[Array, ""]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stages(Part):
+    descend: Any = None
+
+    def at_choice(self, trace: Trace, state: Any, offer: Any, choice: Any) -> Any:
+        """That of the stage which decides."""
+        return trace(_at(state.learners, self.descend(state, offer).stage), offer, choice)
 
 
 class StagedPolicy(Policy):
@@ -65,12 +73,25 @@ class StagedPolicy(Policy):
 
     explore: str = eqx.field(default="widest", static=True, kw_only=True)
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_choice("explore", self.explore, EXPLORE)
 
     @abc.abstractmethod
     def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Learner:
         """One with `bounds`, which a zero vector leaves unchanged."""
+
+    @abc.abstractmethod
+    def prototype(self) -> Learner:
+        """One with the same state and reports, before the horizon is known."""
+
+    def parts(self) -> list[Part]:
+        return [
+            _Stages(
+                self.prototype(), lambda state: state.learners, stacked=1, descend=self._descend
+            )
+        ]
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> StagedState:
         # No round gets past stage ⌈ln T⌉. Room for more lets most horizons share a compilation.
@@ -79,13 +100,13 @@ class StagedPolicy(Policy):
         learner = self.learner(horizon, arms)
         empty = learner.init(problem, key)
         learners = jax.tree.map(lambda x: jnp.broadcast_to(x, (stages, *jnp.shape(x))), empty)
-        return StagedState(learners, horizon, arms, learner.faults(empty))
+        return StagedState(learners, horizon, arms)
 
     def select(self, state: StagedState, offer: Offer, key: PRNGKeyArray) -> Choice:
         end = self._descend(state, offer)
         estimate, width = end.bounds
         scores = jnp.where(end.explores & (self.explore == "widest"), width, estimate + width)
-        best = best_arm(scores, end.candidates, random.split(key)[1])
+        best = best_arm(scores, end.candidates, random.split(key)[1], random_scores=False)
         saw_nan = (offer.available & jnp.isnan(estimate + width)).any()
         return Choice(best.arm, best.probability, _learning_stage(end), saw_nan)
 
@@ -111,8 +132,7 @@ class StagedPolicy(Policy):
                 state.learners,
                 taught,
             )
-            faults = jax.tree.map(jnp.logical_or, state.faults, learner.faults(taught))
-            return state._replace(learners=learners, faults=faults)
+            return state._replace(learners=learners)
 
         if BRANCHES_STALL.get():
             return teach(jnp.maximum(feedback.note, 1), state)
@@ -134,16 +154,13 @@ class StagedPolicy(Policy):
         each = jax.vmap(self.learner(fresh.horizon, fresh.arms).adopt)
         return fresh._replace(learners=each(saved.learners, fresh.learners))
 
-    def faults(self, state: StagedState) -> dict[str, Bool[Array, ""]]:
-        return state.faults
-
     def wrap_learner(self, wrapper: Callable[[Any], Policy]) -> Policy:
-        methods = ["init", "select", "update", "bounds", "note_for", "faults", "traces", "warnings"]
-        check_not_overridden(self, StagedPolicy, methods, "Put the change in its learner")
+        check_inherited(self, StagedPolicy, PASSED_ON, "Put the change in its learner")
         return _Wrapped(self, wrapper, explore=self.explore)
 
     def traces(self) -> dict[str, Trace]:
-        return {"stage": lambda state, offer, choice: self._descend(state, offer).stage}
+        own: Trace = lambda state, offer, choice: self._descend(state, offer).stage  # noqa: E731
+        return super().traces() | {"stage": own}
 
     def _descend(self, state: StagedState, offer: Offer) -> Descent:
         learner = self.learner(state.horizon, state.arms)
@@ -182,13 +199,15 @@ class _Wrapped(StagedPolicy):
     """Another's staging, which still sees all arms, around learners that are wrapped."""
 
     staged: StagedPolicy
-    wrapper: Callable[[Any], Policy]
+    wrapper: Callable[[Any], Policy] = eqx.field(static=True)
+
+    is_unnamed = True
 
     def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Policy:
         return self.wrapper(self.staged.learner(horizon, arms))
 
-    def problem_needs(self) -> set[Need]:
-        return self.staged.problem_needs()
+    def prototype(self) -> Policy:
+        return self.wrapper(self.staged.prototype())
 
 
 class Staged(StagedPolicy):
@@ -210,19 +229,17 @@ class Staged(StagedPolicy):
     def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Learner:
         return _DeafToZeros(self.base)
 
-    def problem_needs(self) -> set[Need]:
-        return self.base.problem_needs()
+    def prototype(self) -> Learner:
+        return self.base
 
 
 class _DeafToZeros(Wrapper):
-    learner: Learner
+    inner: Any
 
-    @property
-    def inner(self) -> Learner:
-        return self.learner
+    by_features_alone = True
 
     def update(self, state: Any, feedback: Feedback) -> Any:
-        return where(feedback.features.any(), self.learner.update(state, feedback), state)
+        return where(feedback.features.any(), self.inner.update(state, feedback), state)
 
 
 def _at(learners: Any, stage: Array) -> Any:

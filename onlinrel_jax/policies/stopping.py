@@ -1,6 +1,5 @@
 """Stopping, once the best arm is known."""
 
-import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
@@ -31,18 +30,23 @@ class UntilCertain(Wrapper):
     policy: Policy
     tolerance: float = 0.0
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_kind("policy", self.policy, Policy)
         check_number("tolerance", self.tolerance, at_least=0)
         if not self.policy.has_bounds():
             raise SettingError(f"policy must have bounds, and {self.policy!r} has none")
 
+    def plays_scores(self) -> bool:
+        return False  # What goes by scores alone would not stop.
+
     @property
     def inner(self) -> Policy:
         return self.policy
 
     def problem_needs(self) -> set[Need]:
-        return self.policy.problem_needs() | {Need.FIXED_ARMS, Need.ALL_ARMS} | needs_of_delta(self)
+        return super().problem_needs() | {Need.FIXED_ARMS, Need.ALL_ARMS} | needs_of_delta(self)
 
     def recommend(self, state: Any, offer: Offer) -> None:
         return None  # The highest estimate, whatever the policy would name.
@@ -56,10 +60,3 @@ class UntilCertain(Wrapper):
         is_safe = estimate - width >= of_rivals - self.tolerance
         # A policy whose widths are all 0 claims no confidence, and would stop at once.
         return (is_safe | ~tied_for_best(estimate, offer.available)).all() & width.any()
-
-    def can_stop(self) -> bool:
-        return True
-
-    def wrap_learner(self, wrapper: Any) -> "UntilCertain":
-        wrapped = self.policy.wrap_learner(wrapper)
-        return self if wrapped is self.policy else dataclasses.replace(self, policy=wrapped)

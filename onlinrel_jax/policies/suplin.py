@@ -5,12 +5,13 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.core.defaults import UNIT, Excess, excess
 from onlinrel_jax.core.policy import Problem
 from onlinrel_jax.policies.confidence import check_confidence
-from onlinrel_jax.policies.learners.ridge import RidgeState
+from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 from onlinrel_jax.policies.linrel import LinRel
-from onlinrel_jax.policies.ridge import RidgePolicy
+from onlinrel_jax.policies.rules.indices import Optimism
 from onlinrel_jax.policies.staged import StagedPolicy
 
 
@@ -36,6 +37,9 @@ class SupLinRel(StagedPolicy):
     def __check_init__(self) -> None:
         check_confidence(self.delta, self.width_scale)
 
+    def prototype(self) -> LinRel:
+        return LinRel(self.delta, self.width_scale)
+
     def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> LinRel:
         delta: Any = self.delta / (1 + jnp.log(horizon))
         return LinRel(delta, self.width_scale)
@@ -53,15 +57,20 @@ class SupLinUCB(StagedPolicy):
     def __check_init__(self) -> None:
         check_confidence(self.delta, self.width_scale)
 
-    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> RidgePolicy:
+    def prototype(self) -> Ridge:
+        return Ridge()
+
+    def learner(self, horizon: Float[Array, ""], arms: Float[Array, ""]) -> Recipe:
         quantile = jnp.sqrt(jnp.log(2 * horizon * arms / self.delta) / 2)
-        return _BaseLinUCB(1.0, self.width_scale, quantile)
+        return _BaseLinUCB(self.width_scale, quantile)
 
 
-class _BaseLinUCB(RidgePolicy):
-    ridge: float
+class _BaseLinUCB(Recipe):
     width_scale: float
     quantile: Float[Array, ""]
+
+    def ingredients(self) -> tuple[Ridge, Optimism]:
+        return Ridge(), Optimism()
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
         """The paper's alpha holds for noise of scale up to ½, and ‖θ‖ up to 1."""

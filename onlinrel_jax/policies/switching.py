@@ -4,28 +4,29 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import where
 from onlinrel_jax.core.checks import check_kind, check_number
+from onlinrel_jax.core.composition import Composition
 from onlinrel_jax.core.defaults import UNIT
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.overrides import inherits
+from onlinrel_jax.core.parts import Part, family
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
     Feedback,
-    IndexPolicy,
     Offer,
     Policy,
     Problem,
     Trace,
 )
 from onlinrel_jax.core.state import freeze, thaw
+from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
 from onlinrel_jax.policies.linucb import OFUL
-from onlinrel_jax.policies.recipe import Recipe
 
 
 class Batch(NamedTuple):
@@ -50,18 +51,24 @@ class RarelySwitching(Policy):
     O(d ln T) of them. The trace "batches" counts them. V has the policy's `ridge`, or else 1.
 
     Args:
-        policy: an `IndexPolicy` that plays its highest score, such as LinUCB or LinTS.
+        policy: one that plays its highest score, such as LinUCB or LinTS.
         growth: above 1.
     """
 
-    policy: IndexPolicy
+    policy: Any
     growth: float = 2.0
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
-        check_kind("policy", self.policy, IndexPolicy)
+        check_kind("policy", self.policy, Policy)
         check_number("growth", self.growth, above=1)
-        if type(self.policy).select is not IndexPolicy.select:
+        if not self.policy.plays_scores():
             raise SettingError(f"policy must play its highest score, and {self.policy!r} may not")
+
+    def parts(self) -> list[Part]:
+        playing = Part(self.policy, lambda state: state.batch.state, shown=_as_the_batch_began)
+        return [playing, Part(self.policy, lambda state: state.latest)]
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> SwitchingState:
         (policy_key, own_key), ridge = random.split(key), getattr(self.policy, "ridge", 1.0)
@@ -71,12 +78,20 @@ class RarelySwitching(Policy):
         return SwitchingState(state, batch, gauge, jnp.asarray(ridge, float), own_key)
 
     def select(self, state: SwitchingState, offer: Offer, key: PRNGKeyArray) -> Choice:
-        batch, then = state.batch, dataclasses.replace(offer, round=state.batch.round)
-        return self.policy.select(batch.state, then, random.fold_in(state.key, batch.number))
+        return self.policy.select(*self._in_batch(state, offer))
+
+    def scores(self, state: SwitchingState, offer: Offer, key: PRNGKeyArray) -> Array:
+        then, shown, own_key = self._in_batch(state, offer)
+        return self.policy.scores(then, shown, random.fold_in(own_key, 0))
+
+    def plays_scores(self) -> bool:
+        return inherits(self, RarelySwitching, "select")
 
     def bounds(self, state: SwitchingState, offer: Offer) -> Bounds:
-        then = dataclasses.replace(offer, round=state.batch.round)
-        return self.policy.bounds(state.batch.state, then)
+        return self.policy.bounds(*self._in_batch(state, offer)[:2])
+
+    def note_for(self, state: SwitchingState, offer: Offer, arm: Int[Array, ""]) -> Any:
+        return self.policy.note_for(*self._in_batch(state, offer)[:2], arm)
 
     def has_bounds(self) -> bool:
         return self.policy.has_bounds()
@@ -95,10 +110,13 @@ class RarelySwitching(Policy):
         """Each arm then has batches of its own."""
         if self.policy.wrap_learner(wrapper) is self.policy:
             return self
+        for rule in (x.ingredients()[1] for x in family(self) if isinstance(x, Composition)):
+            if not rule.takes_arms_apart:
+                raise SettingError(
+                    "RarelySwitching cannot be given one model for each arm: "
+                    f"{type(rule).__name__} must see all arms together"
+                )
         return wrapper(self)
-
-    def problem_needs(self) -> set[Need]:
-        return self.policy.problem_needs()
 
     def adopt(self, saved: SwitchingState, fresh: SwitchingState) -> SwitchingState:
         batch = saved.batch._replace(state=self.policy.adopt(saved.batch.state, fresh.latest))
@@ -108,14 +126,19 @@ class RarelySwitching(Policy):
             gauge=saved.gauge.with_ridge(fresh.ridge, saved.ridge),
         )
 
-    def faults(self, state: SwitchingState) -> dict[str, Bool[Array, ""]]:
-        return self.policy.faults(state.latest)
-
     def traces(self) -> dict[str, Trace]:
-        return {"batches": lambda state, offer, choice: state.batch.number}
+        return super().traces() | {"batches": lambda state, offer, choice: state.batch.number}
+
+    def _in_batch(self, state: SwitchingState, offer: Offer) -> tuple[Any, Offer, PRNGKeyArray]:
+        key = random.fold_in(state.key, state.batch.number)
+        return state.batch.state, _as_the_batch_began(state, offer), key
 
 
-class RarelySwitchingOFUL(Recipe):
+def _as_the_batch_began(state: SwitchingState, offer: Offer) -> Offer:
+    return dataclasses.replace(offer, round=state.batch.round)
+
+
+class RarelySwitchingOFUL(Wrapper):
     """Rarely switching OFUL (Abbasi-Yadkori, Pál and Szepesvári, 2011, section 5.1).
 
     It is OFUL with an ellipsoid that is renewed only when det V has grown by the factor `growth`.
@@ -131,6 +154,9 @@ class RarelySwitchingOFUL(Recipe):
     noise_scale: float = UNIT
     theta_bound: float | str = UNIT
     growth: float = 2.0
+
+    def __check_init__(self) -> None:
+        _ = self.inner  # Its parts check the settings.
 
     @property
     def inner(self) -> RarelySwitching:

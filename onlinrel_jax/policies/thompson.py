@@ -10,11 +10,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import any_run, repeat, where
 from onlinrel_jax.core.checks import as_count, check_number
+from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Symptom, best_arm
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
-from onlinrel_jax.policies.ridge import RidgePolicy
+from onlinrel_jax.policies.rules.indices import Sampling
 from onlinrel_jax.policies.settings import Optimizer
 
 _LAGS = (
@@ -23,7 +24,7 @@ _LAGS = (
 )
 
 
-class LinTS(RidgePolicy):
+class LinTS(Recipe):
     """Linear Thompson sampling (Agrawal and Goyal, 2013).
 
     With V = ridge·I + Σ z zᵀ and θ̂ = V⁻¹ Σ r z, each round plays the highest θ·z for a new
@@ -40,17 +41,19 @@ class LinTS(RidgePolicy):
     scale: float = 1.0
     ridge: float = 1.0
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_number("scale", self.scale, at_least=0)
+
+    def ingredients(self) -> tuple[Ridge, Sampling]:
+        return Ridge(self.ridge), Sampling()
 
     def radius(self, state: RidgeState, round: Int[Array, ""]) -> float:
         return self.scale
 
-    def scores(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
-        return Ridge(self.ridge).sample(state, offer, key, self.scale)
-
     def sample(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
-        return self.scores(state, offer, key)
+        return Ridge(self.ridge).sample(state, offer, key, self.scale)
 
 
 class Chain(NamedTuple):
@@ -93,6 +96,8 @@ class LangevinTS(Policy):
     steps: int = eqx.field(default=20, static=True, converter=lambda x: as_count("steps", x))
     optimizer: Optimizer = "sgd"
     learning_rate: float = 1.0
+
+    by_features_alone = True
 
     def __check_init__(self) -> None:
         check_number("scale", self.scale, at_least=0)

@@ -12,6 +12,8 @@ from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, b
 class Uniform(Policy):
     """Plays each available arm with the same probability, and learns nothing."""
 
+    by_features_alone = True
+
     def wrap_learner(self, wrapper: Any) -> "Uniform":
         return self
 
@@ -19,7 +21,9 @@ class Uniform(Policy):
         return None
 
     def select(self, state: None, offer: Offer, key: PRNGKeyArray) -> Choice:
-        choice = best_arm(jnp.zeros(offer.available.shape), offer.available, key)
+        choice = best_arm(
+            jnp.zeros(offer.available.shape), offer.available, key, random_scores=False
+        )
         return dataclasses.replace(choice, probabilities=offer.available / offer.available.sum())
 
     def update(self, state: None, feedback: Feedback) -> None:

@@ -43,6 +43,8 @@ class WarmStart(Wrapper):
     history: History | None
     rounds: int
 
+    by_features_alone = True
+
     def __init__(
         self,
         policy: Policy,
@@ -80,10 +82,6 @@ class WarmStart(Wrapper):
         if self.history is not None:
             return self.history.taught(self.policy, fresh, problem, key)
         return self.policy.adopt(thaw(filled(fresh, self.state or {})), fresh)
-
-    def wrap_learner(self, wrapper: Any) -> "WarmStart":
-        wrapped = self.policy.wrap_learner(wrapper)
-        return self if wrapped is self.policy else self.around(wrapped)
 
     def around(self, policy: Policy) -> "WarmStart":
         """The same start, for another policy."""

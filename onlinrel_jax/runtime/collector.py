@@ -77,7 +77,7 @@ class Collector(Coverage):
     def __init__(self, request: Request, names: Sequence[str]) -> None:
         super().__init__(request, names)
         shape = (*self.done.shape, len(request.rounds()))
-        self._kept = request.keeper(shape, request.curve_dtypes())
+        self._kept = request.keeper(shape, request.columns)
         self._raised = np.empty(self.done.shape, np.int32)
 
     def finish(self) -> dict[str, np.ndarray]:

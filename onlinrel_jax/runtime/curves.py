@@ -1,12 +1,12 @@
 """What is kept of the runs: here every run's curve. summary.py has the other way."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from onlinrel_jax.core.result import DIMS, attributes_of
+from onlinrel_jax.core.result import DIMS
+from onlinrel_jax.runtime.columns import Column
 
 Arrays = dict[str, np.ndarray]
 
@@ -16,8 +16,8 @@ class Curves:
 
     cure = ", or keep only a summary"
 
-    def __init__(self, shape: tuple[int, ...], dtypes: Mapping[str, Any]) -> None:
-        self.arrays = {name: np.empty(shape, dtype) for name, dtype in dtypes.items()}
+    def __init__(self, shape: tuple[int, ...], columns: Mapping[str, Column]) -> None:
+        self.arrays = {name: np.empty(shape + x.shape, x.dtype) for name, x in columns.items()}
 
     def take(self, row: int, target: tuple, arrays: Arrays, source: tuple) -> None:
         """Keep one policy's share of a piece."""
@@ -52,8 +52,10 @@ class Curves:
         return runs * points
 
     @staticmethod
-    def variables(arrays: Arrays, instances: int, seeds: int) -> dict[str, xr.Variable]:
-        return {name: xr.Variable(DIMS, x, attributes_of(name)) for name, x in arrays.items()}
+    def variables(arrays: Arrays, columns: Mapping[str, Column]) -> dict[str, xr.Variable]:
+        return {
+            k: xr.Variable(DIMS + x.axes, arrays[k], x.attributes(k)) for k, x in columns.items()
+        }
 
     @staticmethod
     def names(metric: str) -> list[str]:

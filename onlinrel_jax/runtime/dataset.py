@@ -13,7 +13,7 @@ from onlinrel_jax.core.identity import identities, over_runs
 from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, OUTLASTS_STOPPING, STOPPED_AFTER
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine.symptoms import RAISED, findings
-from onlinrel_jax.runtime.replays import summed_up
+from onlinrel_jax.runtime.columns import sizes_of
 from onlinrel_jax.runtime.request import Request
 
 
@@ -21,13 +21,14 @@ def to_dataset(
     request: Request, arrays: Mapping[str, np.ndarray], arms: int, dim: int
 ) -> xr.Dataset:
     curves = {name: x for name, x in arrays.items() if name != RAISED}
+    axes = {axis: np.arange(size) for axis, size in sizes_of(request.columns).items()}
     coords = list(request.policies), request.instances, request.seeds, request.rounds()
     result = xr.Dataset(
-        request.keeper.variables(curves, len(request.instances), len(request.seeds)),
-        coords=dict(zip(DIMS, map(np.array, coords), strict=True)),
+        request.keeper.variables(curves, request.columns),
+        coords=dict(zip(DIMS, map(np.array, coords), strict=True)) | axes,
         attrs={
             "format_version": FORMAT_VERSION,
-            "policies": json.dumps(describe(request.policies)),
+            "policies": json.dumps({label: request.described[label] for label in request.policies}),
             "environment": json.dumps(describe(request.environment)),
             "metrics": json.dumps(describe(request.asked_metrics)),
             "warnings": findings(request.policies, arrays[RAISED]),
@@ -42,20 +43,23 @@ def to_dataset(
             "python_version": platform.python_version(),
         },
     )
-    result = summed_up(result, request.log) if request.log else result
+    result = request.ledger.closed(result)
     return _with_stops(request, result).assign_coords(identities(result))
 
 
 def _with_stops(request: Request, result: xr.Dataset) -> xr.Dataset:
     """Turn the counter of rounds into a coordinate, which follows selections and joins."""
-    for name, metric in request.asked_metrics.items():
-        if metric.outlasts_stopping:
+    for name, column in request.columns.items():
+        if (
+            column.metric in request.asked_metrics
+            and request.metrics[column.metric].outlasts_stopping
+        ):
             result[request.keeper.names(name)[0]].attrs[OUTLASTS_STOPPING] = 1
     stops = xr.Variable((), np.inf)
     if STOPPED_AFTER in request.metrics:
         played = request.keeper.finals(result, STOPPED_AFTER)
         stops = xr.Variable(DIMS[:-1], np.where(played < request.until, played, np.inf))
         result = result.drop_vars(request.keeper.names(STOPPED_AFTER))
-        for name in request.sums:  # So that the analysis can tell if the coordinate is lost.
+        for name in request.ledger.sums:  # So that the analysis can tell if the coordinate is lost.
             result[request.keeper.names(name)[0]].attrs["ancillary_variables"] = STOPPED_AFTER
     return result.assign_coords({STOPPED_AFTER: over_runs(stops, result)})

@@ -13,9 +13,9 @@ from onlinrel_jax.core.checks import as_count, check_kind
 from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.metric import Metric, Step
-from onlinrel_jax.core.policy import Policy, Problem
-from onlinrel_jax.metrics.diagnostics import bounds_of
+from onlinrel_jax.core.metric import Latest, Step
+from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.metrics.diagnostics import Arm, bounds_of
 from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory
 from onlinrel_jax.runtime.redraw import Redrawer
@@ -33,26 +33,26 @@ _AXES = {
 }
 
 
-class _OfRound(Metric):
+class _OfRound(Latest):
     """One of the arrays in `_AXES`."""
 
     name: str
     environment: Environment | None = None  # For θ alone.
 
-    stored_as, may_be_nan = None, True
+    may_be_nan = True
 
-    def init(self, problem: Problem) -> Array:
-        return jnp.zeros(_shape(self.name, problem.arms, problem.dim))
+    @property
+    def axes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return _AXES[self.name]
 
-    def update(self, state: Array, step: Step) -> Array:
-        if self.environment is not None:
-            value = self.environment.true_theta(step.instance, step.round)
-        else:
-            owner = {"features": step.offer, "available": step.offer}.get(self.name, step)
-            value = getattr(
-                bounds_of(step) if self.name in ("estimate", "width") else owner, self.name
-            )
-        return jnp.full_like(state, jnp.nan) if value is None else jnp.asarray(value, state.dtype)
+    def value(self, step: Step) -> Array:
+        offer, (means, rewards) = step.offer, step._truth or (None, None)
+        known: dict[str, Any] = {"features": offer.features, "available": offer.available}
+        known |= {"means": means, "rewards": rewards} | bounds_of(step)._asdict()
+        known["theta"] = self.environment and self.environment.true_theta(step.instance, step.round)
+        sizes = dict(zip(("arm", "feature"), offer.features.shape, strict=True))
+        value = known[self.name]
+        return jnp.full([sizes[x] for x in self.axes], jnp.nan) if value is None else value
 
 
 @keeps_to_its_device
@@ -98,26 +98,20 @@ def inspect_run(
         *run,
         root_seed,
         horizon,
-        "arm",
-        False,
-        dtype,
-        "rounds_played",
-        until,
+        dtype=dtype,
+        metrics="rounds_played",
+        until=until,
     )
-    if request.log:
+    if not request.ledger.knows_means:
         raise SettingError("environment is a log, which has no true means to look at")
     looks = {name: _OfRound(name, environment if name == "theta" else None) for name in _AXES}
-    request = dataclasses.replace(request, metrics=request.metrics | looks)
+    request = dataclasses.replace(request, metrics=request.metrics | {"played": Arm()} | looks)
     simulation = Simulation(request, find_workers(device), tile)
-    shapes = {name: _shape(name, simulation.arms, simulation.dim) for name in _AXES}
-    check_memory(request, 8 * request.until * sum(map(np.prod, shapes.values())))
+    check_memory(request := simulation.request, request.result_bytes(request.until))
 
-    arrays = dict(simulation.play(*run, lambda rounds: None, shapes=shapes).arrays)
-    seen = {name: (("round", *axes), arrays.pop(name)[0, 0, 0]) for name, axes in _AXES.items()}
+    arrays = simulation.play(*run, lambda rounds: None).arrays
     result = to_dataset(request, arrays, simulation.arms, simulation.dim)
     result = result.reset_coords(drop=True).isel(policy=0, instance=0, seed=0)
-    result = result.rename(arm="played").assign(seen)
-    result = result.assign_coords(arm=range(simulation.arms), feature=range(simulation.dim))
     result["available"] = result["available"].astype(bool)
     played = int(result["rounds_played"][-1])
     return result.drop_vars("rounds_played").isel(round=slice(played))
@@ -147,14 +141,11 @@ def inspect_instance(
     environment.check_horizon(round := as_count("round", round))
     indices = as_count("instance", instance, least=0), as_count("seed", seed, least=0)
     drawn, theta = Redrawer(environment, root_seed, dtype).untouched(*indices, [round])
-    shown = {name: getattr(drawn, name)[0] for name in ("features", "means", "available")}
+    known = {name: getattr(drawn, name) for name in ("features", "means", "available")}
+    shown = {name: x[0] for name, x in known.items() if x is not None}
     arms, dim = shown["features"].shape
     shown["theta"] = np.full(dim, np.nan) if theta is None else theta[0]
     return xr.Dataset(
         {name: (_AXES[name], values) for name, values in shown.items()},
         {"arm": range(arms), "feature": range(dim), "instance": instance},
     )
-
-
-def _shape(name: str, arms: int, dim: int) -> tuple[int, ...]:
-    return tuple(arms if axis == "arm" else dim for axis in _AXES[name])

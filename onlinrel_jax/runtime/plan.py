@@ -1,23 +1,23 @@
 """Decides how runs are cut into tiles and spread over devices, and refuses what cannot fit."""
 
-import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from onlinrel_jax.backend.blocks import LONGEST_BLOCK
+from onlinrel_jax.backend.blocks import LONGEST_BLOCK, block_length
 from onlinrel_jax.backend.devices import room_for_each
 from onlinrel_jax.backend.limits import free_memory
-from onlinrel_jax.backend.program import shapes_of_tile
+from onlinrel_jax.backend.protocol import Backend
+from onlinrel_jax.backend.xla import Xla
 from onlinrel_jax.core.batching import MANY_NUMBERS
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.engine.step import Setup
+from onlinrel_jax.runtime.lineup import Lineup
 from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.vetting.stages import World
 
 STOPS_PER_CALL = 64
 
@@ -48,38 +48,43 @@ class Plan:
     def in_blocks(self) -> bool:
         return self.platform != "cpu"
 
+    def backend(self, recorded: np.ndarray) -> Backend:
+        return Xla(
+            self.tile, self.platform == "cpu", block_length(recorded) if self.in_blocks else 0
+        )
 
-def seconds_a_round(setup: Setup, policies: int) -> float:
-    numbers = setup.arms * setup.dim
-    products = policies * (setup.arms + 20) * setup.dim**2
-    return _SECONDS_A_ROUND + _SECONDS_A_NUMBER * numbers + _SECONDS_A_PRODUCT * products
+
+def seconds_a_round(world: World, policies: int) -> float:
+    arms, dim = world.drawn.features.shape
+    products = policies * (arms + 20) * dim**2
+    return _SECONDS_A_ROUND + _SECONDS_A_NUMBER * arms * dim + _SECONDS_A_PRODUCT * products
 
 
-def make_plan(setup: Setup, horizon: int, runs: int, workers: list[Any], tile: int | None) -> Plan:
-    on_cpu, arms, dim = workers[0].platform == "cpu", setup.arms, setup.dim
-    # Group by group, so that only a new one is traced.
-    alone = [
-        shapes_of_tile(dataclasses.replace(setup, groups=[x]), horizon, 1) for x in setup.groups
-    ]
-    one_run = alone[0]._replace(players=[x.players[0] for x in alone])
-    feature_bytes = arms * dim * np.dtype(jnp.result_type(float)).itemsize
-    policies = sum(group.count for group in setup.groups)
-    hot_bytes = max(*map(_bytes, one_run.players), 2 * feature_bytes)
+def make_plan(
+    lineup: Lineup, horizon: int, runs: int, workers: list[Any], tile: int | None
+) -> Plan:
+    world, on_cpu = lineup.world, workers[0].platform == "cpu"
+    (arms, dim), feature_bytes = world.drawn.features.shape, _bytes(world.drawn.features)
+    players = [[x.stages.seat.results] * len(x.rows) for x in lineup.groups]
+    one_run, policies = (world.enter.results, players), len(lineup.rows)
+    hot_bytes = max(*map(_bytes, players), 2 * feature_bytes)
     run_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
-    run_bytes += STOPS_PER_CALL * _bytes([x.metrics for x in one_run.players])
+    run_bytes += STOPS_PER_CALL * _bytes([x.metrics for group in players for x in group])
     run_bytes += 0 if on_cpu else _COPIES * LONGEST_BLOCK * feature_bytes
     room = room_for_each(workers)
 
     if tile is None:
-        sizes = [math.prod(x.shape[2:]) for x in jax.tree.leaves(one_run.players)]  # Of a policy.
+        sizes = [math.prod(x.shape) for x in jax.tree.leaves(players)]
         is_large = hot_bytes >= _LARGE_RUN_BYTES or max(dim * arms, *sizes) >= MANY_NUMBERS
         fewest = 4 if is_large else _CPU_TILES[0]
         in_cache = int(np.clip(_CPU_CACHE_BYTES // hot_bytes, fewest, _CPU_TILES[1]))
         largest = min(in_cache if on_cpu else _LARGEST_GPU_TILE, max(1, room // 2 // run_bytes))
         tile = 2 ** (largest.bit_length() - 1)
         # A brief job is padded to a whole tile, so that fewer runs need no new compilation.
-        is_brief = tile * horizon * seconds_a_round(setup, 1) < _BRIEF
-        calls_back = any(x.code != x.code_alone for x in (*setup.groups, setup.environment))
+        is_brief = tile * horizon * seconds_a_round(world, 1) < _BRIEF
+        calls_back = any(
+            x and x.calls_back for own in (world, *(g.stages for g in lineup.groups)) for x in own
+        )
         if calls_back or not (on_cpu and is_brief and tile <= _MOST_PADDING * runs):
             tile = min(tile, 2 ** (-(-runs // len(workers)) - 1).bit_length())
     if tile * run_bytes > room:

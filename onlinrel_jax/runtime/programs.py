@@ -5,26 +5,25 @@ Separate programs draw the same rounds again, but a change to one leaves the oth
 brief job keeps users' code apart, and reuses whatever programs earlier jobs have left.
 """
 
-import dataclasses
 from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 
-from onlinrel_jax.engine.packing import Packed, signature
-from onlinrel_jax.engine.step import Setup
 from onlinrel_jax.runtime.plan import seconds_a_round
+from onlinrel_jax.vetting.stages import Stages, World, code_of, names
 
 _BRIEF_SECONDS = 1.5  # Drawing for this long again is no worse than a compilation.
 
-# For each recent program: its world, and how many policies it has of each signature.
+# For each recent program: its world, and how many policies it has of each kind.
 _recent: deque[tuple[Hashable, Counter[Hashable]]] = deque(maxlen=16)
 
 
 def in_programs(
-    policies: Sequence[Packed], setup: Setup, rounds: int, tile: int
+    policies: Sequence[Stages], shared: World, rounds: int, tile: int
 ) -> list[list[int]]:
     """The places of each program's policies, for a job of that many rounds in all."""
-    world = signature(dataclasses.replace(setup, groups=[])), tile
-    kinds, left = list(map(signature, policies)), list(range(len(policies)))
+    world = names(shared), tile
+    kinds: list[Hashable] = [(x.play.name, x.read.name) for x in policies]
+    left = list(range(len(policies)))
     programs: list[list[int]] = []
 
     def set_apart(wanted: Counter[Hashable]) -> None:
@@ -33,8 +32,8 @@ def in_programs(
             programs[-1].append(row := next(row for row in left if kinds[row] == kind))
             left.remove(row)
 
-    if rounds * seconds_a_round(setup, 0) < _BRIEF_SECONDS:
-        for kind, count in Counter(kinds[x] for x in left if policies[x].is_users).items():
+    if rounds * seconds_a_round(shared, 0) < _BRIEF_SECONDS:
+        for kind, count in Counter(kinds[x] for x in left if code_of(policies[x])).items():
             set_apart(Counter({kind: count}))
         known = [members for own, members in _recent if own == world]
         for members in sorted(known, key=Counter.total, reverse=True):

@@ -2,33 +2,36 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_flag, check_kind
+from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_flag, check_kind, check_not_traced
+from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.defaults import FLOAT32, DefaultText
-from onlinrel_jax.core.environment import Environment, Log
+from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.metric import Metric
-from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.precision import LONGEST_FLOAT32_HORIZON, dtype_name, precision
 from onlinrel_jax.core.result import STOPPED_AFTER
-from onlinrel_jax.engine.packing import LONGEST_FLOAT32_HORIZON, dtype_name
-from onlinrel_jax.engine.replay import Replay
-from onlinrel_jax.engine.sources import Reactive, Source
-from onlinrel_jax.metrics.catalog import SUMS, SUMS_OF_A_LOG, counter_for, metrics_for, traces_for
+from onlinrel_jax.engine.admission import admitted
+from onlinrel_jax.metrics.catalog import metrics_for, traces_for
+from onlinrel_jax.metrics.ledgers import Ledger, ledger_of
+from onlinrel_jax.runtime.columns import Column
 from onlinrel_jax.runtime.curves import Curves
 from onlinrel_jax.runtime.summary import Summary
+from onlinrel_jax.vetting.mistakes import explaining
 
 
 @dataclass(frozen=True)
 class Request:
     """What to simulate, and what to keep of it. The fields are the arguments of `simulate`."""
 
-    policies: dict[str, Policy]
+    policies: dict[str, Policy]  # As they are played.
+    described: dict[str, Any]  # As a result records them.
     environment: Environment
     horizon: int
     instances: Sequence[int]
@@ -39,11 +42,11 @@ class Request:
     summary: bool
     dtype: str
     dtype_is_given: bool
-    log: Log | None  # The environment's.
-    wrapped: frozenset[str]  # The labels of the policies that were put in `PerArm` unasked.
+    ledger: Ledger
     metrics: dict[str, Metric]  # All that is recorded: the sums, the traces and those asked for.
     until: int
     played: int = 0  # Before this request, by the one that it resumes.
+    columns: dict[str, Column] = field(default_factory=dict)  # A `Simulation` fills them in.
 
     @classmethod
     def checked(
@@ -63,28 +66,26 @@ class Request:
     ) -> "Request":
         check_kind("environment", environment, Environment)
         horizon = as_count("horizon", horizon)
-        environment.check_horizon(horizon)
         traces = traces if _is_many(traces) else [traces]
-        policies, log = with_labels(policies), environment.log()
-        shared = environment.arms_share_features()
-        wrapped = frozenset(k for k, x in policies.items() if shared and not isinstance(x, PerArm))
-        policies = {k: PerArm(x) if k in wrapped else x for k, x in policies.items()}
-        if log and environment.reacts():
-            raise SettingError("environment is a log, which cannot react")
-        traced = traces_for(traces, policies.values(), of_log=bool(log))
-        asked = metrics_for(metrics, policies.values(), of_log=bool(log))
-        counter = counter_for(policies.values(), of_log=bool(log))
+        given, ledger = with_labels(policies), ledger_of(environment)
+        check_not_traced(given, environment, metrics)
+        with precision(dtype_name(dtype, horizon)), explaining():
+            policies = admitted(given, environment, horizon)
+        if environment.arms_share_features():
+            given = {k: x if isinstance(x, PerArm) else PerArm(x) for k, x in given.items()}
+        traced = traces_for(traces, policies.values(), ledger)
+        asked = metrics_for(metrics, policies.values(), ledger)
+        counter = ledger.counters if any(x.can_stop() for x in policies.values()) else {}
         if both := traced.keys() & asked.keys():
             raise SettingError(f"{min(both)!r} names both a trace and a metric")
         check_flag("summary", summary)
         if summary and len(traces):
             raise SettingError("traces cannot be kept with summary, which keeps no run's curve")
-        if summary and log:
-            raise SettingError(
-                "summary cannot be used on a log, whose runs end at different rounds"
-            )
-        request = cls(
+        if summary:
+            ledger.check_summary()
+        return cls(
             policies=policies,
+            described=describe(given),
             environment=environment,
             horizon=horizon,
             instances=_indices("instances", instances),
@@ -99,20 +100,10 @@ class Request:
             summary=bool(summary),
             dtype=dtype_name(dtype, horizon),
             dtype_is_given=not isinstance(dtype, DefaultText),
-            log=log,
-            wrapped=wrapped,
-            metrics={**(SUMS_OF_A_LOG if log else SUMS), **traced, **asked, **counter},
+            ledger=ledger,
+            metrics={**ledger.sums, **traced, **asked, **counter},
             until=horizon if until is None else as_count("until", until, most=horizon),
         )
-        request.check_needs(environment.unmet_needs())
-        return request
-
-    def check_needs(self, unmet: set[Need]) -> None:
-        for label, policy in self.policies.items():
-            own = policy.policy if isinstance(policy, PerArm) else policy
-            if lacking := [x.message(own) for x in Need if x in unmet & own.problem_needs()]:
-                where = type(self.environment).__name__
-                raise SettingError(f"policy {label!r} cannot play this {where}: {lacking[0]}")
 
     @property
     def runs(self) -> int:
@@ -124,19 +115,9 @@ class Request:
         return self.record if isinstance(self.record, int) else len(self.record)
 
     @property
-    def sums(self) -> dict[str, Metric]:
-        return dict(SUMS_OF_A_LOG if self.log else SUMS)
-
-    @property
     def asked_metrics(self) -> dict[str, Metric]:
-        others = {*self.sums, *self.traces, STOPPED_AFTER}
+        others = {*self.ledger.sums, *self.traces, STOPPED_AFTER}
         return {name: metric for name, metric in self.metrics.items() if name not in others}
-
-    @property
-    def source(self) -> Source:
-        if self.log:
-            return Replay(self.log.rows)
-        return Reactive() if self.environment.reacts() else Source()
 
     @property
     def keeper(self) -> type[Curves]:
@@ -153,12 +134,9 @@ class Request:
             return np.arange(1, self.record + 1, dtype=np.int64) * self.horizon // self.record
         return np.union1d(self.record, [self.horizon])
 
-    def curve_dtypes(self) -> dict[str, Any]:
-        return {name: metric.stored_as or self.dtype for name, metric in self.metrics.items()}
-
     def curve_bytes(self, points: int) -> int:
-        """The size of one run's curves, for all policies."""
-        sizes = (np.dtype(kind).itemsize for kind in self.curve_dtypes().values())
+        """The size of one run's curves, for all policies. At least that, before any trace."""
+        sizes = [x.bytes for x in self.columns.values()] or [4] * len(self.metrics)
         return len(self.policies) * points * sum(sizes)
 
     def result_bytes(self, points: int) -> int:

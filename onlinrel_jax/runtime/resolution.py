@@ -17,7 +17,7 @@ _NO_GAP = 1e-12  # Equal arms, but for the rounding of float64.
 
 def check_resolution(request: Request, result: xr.Dataset) -> None:
     """An estimate is some roundings off, and those must be small beside the gaps between arms."""
-    if request.dtype != "float32" or request.log:
+    if request.dtype != "float32" or not request.ledger.knows_means:
         return
     blur = TIE_ROUNDINGS * np.finfo(np.float32).eps
     reward, regret = (request.keeper.finals(result, name) for name in ("reward", "regret"))
@@ -27,6 +27,8 @@ def check_resolution(request: Request, result: xr.Dataset) -> None:
     rounds = range(1, min(request.horizon, _ROUNDS_TO_LOOK_AT) + 1)
     redrawer = Redrawer(request.environment, request.root_seed, "float64")
     drawn, _ = redrawer.untouched(request.instances[0], request.seeds[0], rounds)
+    if drawn.means is None:
+        return
     means = np.ma.masked_array(drawn.means, ~np.asarray(drawn.available), float)
     size, gap = abs(means).mean(), (means.max(1) - means.mean(1)).mean()
     if blur * size > _NOTABLE_SHARE * gap and gap > _NO_GAP * size:

@@ -15,22 +15,21 @@ from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.runtime.states import States, with_run_dims
 from onlinrel_jax.vetting.fingerprint import digest, software
+from onlinrel_jax.vetting.stages import code_of
 
 CALL = "call"  # The attribute that holds what the result's other attributes leave out.
 
 
 def call_of(simulation: Simulation) -> str:
     request = simulation.request
-    components = [simulation.environment, *simulation.policies]
+    codes = code_of(simulation.world), *map(code_of, simulation.stages)
     return json.dumps(
         {
             "record": request.record if isinstance(request.record, int) else list(request.record),
             "traces": request.traces,
             "metrics": describe({k: x for k, x in request.metrics.items() if k != STOPPED_AFTER}),
             "software": digest(software()),
-            "code": dict(
-                zip(["", *request.policies], [x.code_alone for x in components], strict=True)
-            ),
+            "code": dict(zip(["", *request.policies], codes, strict=True)),
         }
     )
 
@@ -73,7 +72,10 @@ class Resumption:
             "environment": (_as_json(request.environment), json.loads(attrs["environment"])),
             "metrics or traces": (call["metrics"], self._call["metrics"]),
             "record": (call["record"], self._call["record"]),
-        } | {f"policy {k!r}": (_as_json(x), policies.get(k)) for k, x in request.policies.items()}
+        } | {
+            f"policy {k!r}": (_as_json(request.described[k]), policies.get(k))
+            for k in request.policies
+        }
         if call["software"] == self._call["software"]:  # Other versions hash the same code apart.
             for label, code in call["code"].items():
                 owner = f"policy {label!r} or its metrics" if label else "the environment"

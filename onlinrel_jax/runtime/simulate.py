@@ -14,11 +14,11 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.engine.symptoms import warn_of
+from onlinrel_jax.metrics.ledgers import warn_if_exhausted
 from onlinrel_jax.runtime.collector import Collector
 from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory
 from onlinrel_jax.runtime.progress import ProgressBar
-from onlinrel_jax.runtime.replays import warn_if_exhausted
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.resolution import check_resolution
 from onlinrel_jax.runtime.resuming import CALL, Resumption, call_of
@@ -72,7 +72,7 @@ def simulate(
         device: "cpu" for all cores, or "gpu" for all local GPUs. By default the GPUs, if any.
         progress: show a progress bar.
         tile: how many runs are computed together. By default it suits the device.
-        metrics: what to record beside the three sums: {label: `Metric`}, or a list of metrics
+        metrics: what to record beside the sums: {label: `Metric`}, or a list of metrics
             and the names "simple_regret", "best_arm_error", "switches", "stopping_time",
             "stopped" and "rounds_played" (see docs/metrics.md).
         until: play only up to this round. The policies are still told the horizon.
@@ -84,8 +84,9 @@ def simulate(
 
     Returns:
         `regret` (pseudo-regret), `realized_regret` and `reward`, all cumulative, over
-        (policy, instance, seed, round). The attributes hold every setting. With `summary`,
-        each is stored as `regret_final`, `regret_mean`, `regret_sd` and `regret_skew` are.
+        (policy, instance, seed, round). An environment with its own `respond` gives no
+        `realized_regret`. The attributes hold every setting. With `summary`, each is
+        stored as `regret_final`, `regret_mean`, `regret_sd` and `regret_skew` are.
 
     Raises:
         SettingError: before anything compiles, for a bad argument or a request too large.
@@ -110,16 +111,17 @@ def simulate(
     with on_device(device):
         earlier = None if resume is None else Resumption(resume)
         arguments = earlier.completed(arguments) if earlier else arguments
-        request = Request.checked(
-            policies, environment, horizon, **arguments, summary=summary, until=until
-        )
         check_flag("keep_states", keep_states)
         check_flag("timed", timed)
         if summary and (keep_states or earlier or until is not None):
             raise SettingError("summary cannot be used with until, keep_states or resume")
-        if earlier:
-            request = dataclasses.replace(request, played=earlier.played)
         try:
+            request = Request.checked(
+                policies, environment, horizon, **arguments, summary=summary, until=until
+            )
+            if timed and environment.responds():
+                raise SettingError("timed needs an environment without its own respond")
+            request = dataclasses.replace(request, played=earlier.played if earlier else 0)
             simulation = Simulation(request, find_workers(device), tile, timed=timed)
         except Mistake as mistake:
             raise mistake.with_traceback(None) from None

@@ -1,30 +1,32 @@
-"""A request made ready to play: packed, hashed and planned, with nothing yet compiled."""
+"""A request made ready to play: traced, hashed and planned, with nothing yet compiled."""
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from onlinrel_jax.backend.program import shapes_of
+from onlinrel_jax.backend.protocol import Backend
 from onlinrel_jax.core.checks import as_count
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.per_arm import PerArm
+from onlinrel_jax.core.precision import precision, with_arrays
 from onlinrel_jax.engine import keys
-from onlinrel_jax.engine.packing import in_groups, pack, precision
-from onlinrel_jax.engine.step import Setup
+from onlinrel_jax.engine.admission import check_needs
+from onlinrel_jax.engine.game import Game
 from onlinrel_jax.engine.symptoms import RAISED
 from onlinrel_jax.runtime.collector import Piece
+from onlinrel_jax.runtime.columns import columns_of
+from onlinrel_jax.runtime.lineup import Lineup
 from onlinrel_jax.runtime.plan import make_plan
 from onlinrel_jax.runtime.programs import in_programs
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.states import States
 from onlinrel_jax.runtime.tiles import Job, compile_all
-from onlinrel_jax.vetting.fingerprint import Fingerprinter, fingerprinter_of_call
-from onlinrel_jax.vetting.wrapping import copied
+from onlinrel_jax.vetting.stages import Stages, World
+from onlinrel_jax.vetting.tracer import Tracer, tracer_of_call
 
 # A piece gives each worker about this many numbers of features to score: some seconds' work.
 _PIECE_FEATURES = 10**9
@@ -37,45 +39,48 @@ class Simulation:
         request: Request,
         workers: list[Any],
         tile: Any = None,
-        fingerprinter: Fingerprinter | None = None,
+        tracer: Tracer | None = None,
         timed: bool = False,
     ) -> None:
-        self.request, dtype = request, request.dtype
-        fingerprinter = fingerprinter or fingerprinter_of_call()
-        tile = None if tile is None else as_count("tile", tile)
-        with precision(dtype):
-            self.environment = fingerprinter.environment(pack(request.environment, dtype))
-            _, drawn, problem = shapes_of(self.environment)
-            request.check_needs({Need.VARIANCES} if drawn.variances is None else set())
-            self.arms, self.dim = drawn.features.shape
-            problem = dataclasses.replace(problem, horizon=request.horizon)
-            metrics = {name: pack(metric, dtype) for name, metric in request.metrics.items()}
-            setup = Setup([], self.environment, metrics, request.source, self.arms, self.dim)
-            self.policies = []
-            for label, policy in request.policies.items():
-                if label in request.wrapped and isinstance(policy, PerArm):
-                    policy = copied(policy, problem, fingerprinter, dtype)
-                packed = fingerprinter.policy(pack(policy, dtype), setup, request.horizon)
-                self.policies.append(packed)
-            self.setup = dataclasses.replace(setup, groups=in_groups(self.policies)[0])
-            self.plan = make_plan(self.setup, request.horizon, request.runs, workers, tile)
-        self._timed = timed
+        self.tracer, self._timed = tracer or tracer_of_call(), timed
+        tile, cast = (
+            None if tile is None else as_count("tile", tile),
+            partial(with_arrays, dtype=request.dtype),
+        )
+        environment, metrics = (
+            cast(request.environment),
+            {k: cast(x) for k, x in request.metrics.items()},
+        )
+        self.games = [
+            Game.of_admitted(cast(policy), environment, request.horizon, metrics)
+            for policy in request.policies.values()
+        ]
+        with precision(request.dtype):
+            self.world = World.of(environment, self.tracer)
+            if self.world.drawn.variances is None:
+                check_needs(request.policies, environment, {Need.VARIANCES})
+            self.stages = self._traced()
+        columns = request.columns or columns_of(
+            request.metrics, (x.read.results for x in self.stages)
+        )
+        self.request = dataclasses.replace(request, columns=columns)
+        self.arms, self.dim = self.world.drawn.features.shape
+        everyone = Lineup.of(self.world, self.stages, range(len(self.games)))
+        self.plan = make_plan(everyone, request.horizon, request.runs, workers, tile)
         self.seconds = {"compile_seconds": 0.0, "run_seconds": 0.0}
-        self.busy_seconds = np.zeros(len(self.policies))  # Of the program that holds each policy.
-        self.decisions = np.zeros(len(self.policies))
+        self.busy_seconds = np.zeros(len(self.games))  # Of the program that holds each policy.
+        self.decisions = np.zeros(len(self.games))
 
-    def _programs(self) -> Iterator[dict[str, Any]]:
-        """The `setup` and the `rows` of each."""
+    def _traced(self) -> list[Stages]:
+        return [Stages.of(game, self.world, self.tracer) for game in self.games]
+
+    def lineups(self, backend: Backend, programs: Any = None) -> list[Lineup]:
+        """The policies that are compiled together. `programs` may give the rows of each."""
+        with backend.tracing():
+            stages = self._traced()
         rounds = self.request.runs * self.request.horizon
-        apart = [[row] for row in range(len(self.policies))]
-        for rows in (
-            apart if self._timed else in_programs(self.policies, self.setup, rounds, self.plan.tile)
-        ):
-            groups, order = in_groups([self.policies[row] for row in rows])
-            yield {
-                "setup": dataclasses.replace(self.setup, groups=groups),
-                "rows": [rows[x] for x in order],
-            }
+        programs = programs or in_programs(stages, self.world, rounds, self.plan.tile)
+        return [Lineup.of(self.world, stages, rows) for rows in programs]
 
     def piece_runs(self) -> int:
         """How many runs to play at a time when they are stored or summarised: whole tiles."""
@@ -98,39 +103,48 @@ class Simulation:
         *,
         resumed: States | None = None,
         kept: States | None = None,
-        shapes: Mapping[str, tuple[int, ...]] | None = None,
         planted: Any = None,
     ) -> Piece:
         """Play every policy on every seed of every instance. `on_progress` hears of rounds.
 
-        The runs begin from `resumed`, and end in `kept`. `shapes` are those of metrics that read
-        more than one number. `planted` is a stack of instances to play in place of the drawn ones.
+        The runs begin from `resumed`, and end in `kept`. `planted` is a stack of instances to play
+        in place of the drawn ones.
         """
         request, rounds = self.request, self.request.rounds()
         labels = list(request.policies)
         runs = (len(labels), len(instances), len(seeds))
         curves = {
-            name: np.empty((*runs, len(rounds), *(shapes or {}).get(name, ())), kind)
-            for name, kind in request.curve_dtypes().items()
+            name: np.empty((*runs, len(rounds), *x.shape), x.dtype)
+            for name, x in request.columns.items()
         }
+        for row, stages in enumerate(self.stages):
+            for name, column in request.columns.items():
+                if name not in stages.read.results[column.metric]:
+                    curves[name][row] = column.blank
         raised = np.zeros(runs, np.int32)
         job = partial(
             Job,
+            games=self.games,
+            backend=(backend := self.plan.backend(rounds)),
+            plan=self.plan,
             labels=labels,
             root=keys.root_words(request.root_seed),
             instances=np.repeat(instances, len(seeds)),
             seeds=np.tile(seeds, len(instances)),
-            horizon=request.horizon,
             rounds=rounds,
             dtype=request.dtype,
-            outputs={name: x.reshape(len(labels), -1, *x.shape[3:]) for name, x in curves.items()},
+            outputs={
+                name: x.reshape(len(labels), runs[1] * runs[2], *x.shape[3:])
+                for name, x in curves.items()
+            },
             raised=raised.reshape(len(labels), -1),
             resumed=resumed,
             kept=kept,
-            planted=jax.tree.map(lambda x: np.repeat(x, len(seeds), axis=0), planted),
+            planted=[np.repeat(x, len(seeds), axis=0) for x in jax.tree.leaves(planted)],
         )
+        apart = [[row] for row in range(len(labels))] if self._timed else None
         with precision(request.dtype):
-            self._run([job(**own, plan=self.plan) for own in self._programs()], on_progress)
+            self._run([job(lineup) for lineup in self.lineups(backend, apart)], on_progress)
         arrays = request.keeper.condensed(curves) | {RAISED: raised}
         return Piece(
             labels, np.array(instances), np.array(seeds), arrays, self.plan.workers[0].device_kind
@@ -150,8 +164,8 @@ class Simulation:
             began = time.perf_counter()
             job.run(report)
             self.seconds["run_seconds"] += time.perf_counter() - began
-            self.busy_seconds[job.rows] += job.busy_seconds
-            self.decisions[job.rows] += job.decisions
+            self.busy_seconds[job.lineup.rows] += job.busy_seconds
+            self.decisions[job.lineup.rows] += job.decisions
 
     def provenance(self) -> dict[str, Any]:
         """Where it has played so far, and for how long."""

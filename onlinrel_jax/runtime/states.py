@@ -13,7 +13,8 @@ from onlinrel_jax.core.defaults import Excess
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.result import LEAF, RUN_DIMS, STATE_OF
 from onlinrel_jax.core.state import SavedState, filled, named_arrays
-from onlinrel_jax.engine.step import Player
+from onlinrel_jax.engine.game import Player
+from onlinrel_jax.runtime.migration import completed
 
 PLAYED = "played"
 Earlier = Player | None  # After a quarter of the rounds, for a policy whose warnings look back.
@@ -42,7 +43,7 @@ class States:
             name: np.stack([self._arrays[label][name][runs] for label in labels], 1)
             for name in self._arrays[labels[0]]
         }
-        tree = filled(_tree(now, earlier), arrays)
+        tree = filled(fresh := _tree(now, earlier), completed(arrays, named_arrays(fresh)))
         then = tree.pop("earlier")
         if not all(map(np.allclose, _excesses(tree["state"]), _excesses(now.state))):
             raise SettingError(

@@ -6,12 +6,13 @@ The unit is the instance, averaged over its seeds; or the seed, if there is only
 import functools
 import itertools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from onlinrel_jax.core.result import SUMMARY_DIMS, attributes_of, is_censored
+from onlinrel_jax.core.result import SUMMARY_DIMS, is_censored
+from onlinrel_jax.runtime.columns import Column
 from onlinrel_jax.runtime.curves import Arrays, Curves
 
 
@@ -50,11 +51,14 @@ class Part(NamedTuple):
 class Summary(Curves):
     cure = ""
 
-    def __init__(self, shape: tuple[int, ...], dtypes: Mapping[str, Any]) -> None:
-        super().__init__(shape[:-1], {f"{metric}_final": np.float64 for metric in dtypes})
+    def __init__(self, shape: tuple[int, ...], columns: Mapping[str, Column]) -> None:
+        super().__init__(
+            shape[:-1],
+            {f"{k}_final": x._replace(dtype=np.dtype(float)) for k, x in columns.items()},
+        )
         self._instances = shape[1]
         self._parts: dict[str, list[list[Part]]] = {
-            x: [[] for _ in range(shape[0])] for x in dtypes
+            x: [[] for _ in range(shape[0])] for x in columns
         }
 
     def take(self, row: int, target: tuple, arrays: Arrays, source: tuple) -> None:
@@ -83,12 +87,12 @@ class Summary(Curves):
         """From [policy, instance, seed, round] to final values and moments."""
         condensed = {}
         for metric, x in curves.items():
-            units = x.mean(2) if x.shape[1] > 1 else x[:, 0]
-            condensed[f"{metric}_final"] = x[..., -1].copy()
+            units = x.mean(2, float) if x.shape[1] > 1 else x[:, 0].astype(float, copy=False)
+            condensed[f"{metric}_final"] = x[:, :, :, -1].copy()
             condensed[f"{metric}_mean"] = units.mean(1)
             residuals = units - units.mean(1, keepdims=True)
-            condensed[f"{metric}_squares"] = np.einsum("pur,pur->pr", residuals, residuals)
-            condensed[f"{metric}_cubes"] = np.einsum("pur,pur,pur->pr", *[residuals] * 3)
+            condensed[f"{metric}_squares"] = np.einsum("pu...,pu...->p...", residuals, residuals)
+            condensed[f"{metric}_cubes"] = np.einsum("pu...,pu...,pu...->p...", *[residuals] * 3)
         return condensed
 
     @staticmethod
@@ -109,13 +113,15 @@ class Summary(Curves):
         return runs + 3 * points
 
     @staticmethod
-    def variables(arrays: Arrays, instances: int, seeds: int) -> dict[str, xr.Variable]:
+    def variables(arrays: Arrays, columns: Mapping[str, Column]) -> dict[str, xr.Variable]:
         variables = {}
         for name, array in arrays.items():
             metric, part = name.rsplit("_", 1)
+            column, (instances, seeds) = columns[metric], arrays[f"{metric}_final"].shape[1:3]
             # The counts let the analysis notice a selection of runs, which moments cannot follow.
             counts = {} if part == "final" else {"instances": instances, "seeds": seeds}
-            variables[name] = xr.Variable(SUMMARY_DIMS[part], array, attributes_of(metric) | counts)
+            attributes = column.attributes(metric) | counts
+            variables[name] = xr.Variable(SUMMARY_DIMS[part] + column.axes, array, attributes)
         return variables
 
     @staticmethod

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from onlinrel_jax.engine.packing import precision
+from onlinrel_jax.core.precision import precision
 
 
 def in_threads(

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,20 +13,15 @@ import numpy as np
 from jaxtyping import Array
 
 from onlinrel_jax.backend.blas import one_blas_thread
-from onlinrel_jax.backend.blocks import block_length
 from onlinrel_jax.backend.limits import usable_cores
-from onlinrel_jax.backend.program import (
-    Program,
-    Readings,
-    fault_messages,
-    program_for,
-    shapes_of_tile,
-)
+from onlinrel_jax.backend.protocol import Backend
 from onlinrel_jax.core.errors import SimulationError
 from onlinrel_jax.core.metric import Compensated
 from onlinrel_jax.core.state import is_key
-from onlinrel_jax.engine.step import Player, Run, Setup
-from onlinrel_jax.engine.symptoms import earlier_round, needs_review
+from onlinrel_jax.engine.game import Game, Player
+from onlinrel_jax.engine.symptoms import earlier_round
+from onlinrel_jax.jaxprs.traced import arrays_in
+from onlinrel_jax.runtime.lineup import Arrays, Lineup, Settings, Standing
 from onlinrel_jax.runtime.plan import STOPS_PER_CALL, Plan
 from onlinrel_jax.runtime.progress import compiling
 from onlinrel_jax.runtime.states import States
@@ -42,13 +37,13 @@ _CHUNK_GROWTH = 16
 class Job:
     """Some runs to play, and the arrays [policy, run, recorded round] that receive them."""
 
-    setup: Setup
+    lineup: Lineup
+    games: list[Game]  # Like `labels` and the outputs, they are those of the whole request.
     labels: list[str]
-    rows: list[int]  # For each policy of the groups, its place in `labels` and in `outputs`.
+    backend: Backend
     root: np.ndarray
     instances: np.ndarray  # [run]
     seeds: np.ndarray  # [run]
-    horizon: int
     rounds: np.ndarray  # Those to record. Play ends at the last.
     dtype: str
     plan: Plan
@@ -56,38 +51,32 @@ class Job:
     raised: np.ndarray  # [policy, run], for the warnings.
     resumed: States | None = None
     kept: States | None = None
-    planted: Any = None  # For each run, an instance that stands in for the drawn one.
+    planted: Arrays = field(default_factory=list)  # For each run, in place of its drawn instance.
     stopped: threading.Event = field(default_factory=threading.Event)
     busy_seconds: float = 0.0  # Of all workers, without the share of a tile's padding.
     decisions: int = 0  # Of each policy, in those seconds.
 
-    @cached_property
-    def program(self) -> Program:
-        plan = self.plan
-        block = block_length(self.rounds) if plan.in_blocks else 0
-        return program_for(self.setup, self.horizon, plan.tile, plan.platform, block)
+    def __post_init__(self) -> None:
+        lineup, backend, review = self.lineup, self.backend, self.lineup.review()
+        self._draw, self._loop = backend.mapped(lineup.draw()), backend.looped(lineup.loop())
+        self._seat = backend.mapped(lineup.start(), seldom=True)
+        self._judge = review and backend.mapped(review, seldom=True)
+        self._horizon, given = self.games[0].horizon, (lineup.settings(self.games), self.root)
+        # Cores share one device, and one copy of the data.
+        self.places = {x: jax.device_put(given, x) for x in set(self.plan.workers)}
 
-    @cached_property
-    def _rows_by_group(self) -> list[list[int]]:
-        rows = iter(self.rows)
-        return [[next(rows) for _ in range(group.count)] for group in self.setup.groups]
-
-    @cached_property
-    def places(self) -> dict[Any, tuple[Setup, Array]]:
-        """Cores share one device, and one copy of the data."""
-        return {x: jax.device_put((self.setup, self.root), x) for x in set(self.plan.workers)}
-
-    def compile(self, setup: Setup, root: Array) -> None:
-        """The loop takes the longest, so it is traced first, and the rest while XLA is at it."""
-        shapes = shapes_of_tile(setup, self.horizon, self.plan.tile, self.plan.platform)
-        blank = _zeros(shapes, root.sharding)
-        self.program.advance.trace(setup, blank, np.int32(0), _padded([0], STOPS_PER_CALL)).lower()
+    def compile(self, settings: Settings, root: Array) -> None:
+        """The loop takes the longest, so it goes first, and the rest while it is compiled."""
+        run, now = _zeros(self.lineup.shapes(self.plan.tile), root.sharding)
+        self.backend.prepare(
+            self._loop, settings, run, now, np.int32(0), _padded([0], STOPS_PER_CALL)
+        )
 
         def the_rest() -> Any:
-            runs = self._start(setup, root, slice(0, 1))
-            return self._review(setup, runs, runs) if needs_review(setup) else runs
+            run, now = self._start(settings, root, slice(0, 1))
+            return self._review(settings, run, now, now) if self._judge else now
 
-        calls = partial(self._advance, setup, blank, 0, [0]), the_rest
+        calls = partial(self._advance, settings, run, now, 0, [0]), the_rest
         in_threads([partial(_finish, call) for call in calls], self.dtype, self.stopped)
 
     def run(self, on_progress: Callable[[int], Any]) -> None:
@@ -97,9 +86,9 @@ class Job:
             firsts.put(first)
         lock = threading.Lock()
 
-        def work(setup: Setup, root: Array) -> None:
+        def work(settings: Settings, root: Array) -> None:
             for first in iter(firsts.get, None):
-                for rounds_played, seconds, decisions in self._play_tile(setup, root, first):
+                for rounds_played, seconds, decisions in self._play_tile(settings, root, first):
                     if self.stopped.is_set():
                         return
                     with lock:
@@ -111,40 +100,49 @@ class Job:
             calls = [partial(work, *self.places[device]) for device in self.plan.workers]
             in_threads(calls, self.dtype, self.stopped)
 
-    def _start(self, setup: Setup, root: Array, members: slice) -> Run:
+    def _start(self, settings: Settings, root: Array, members: slice) -> tuple[Arrays, Standing]:
         # A short tile repeats its last run, and the copies are dropped.
-        indices = (_padded(x[members], self.plan.tile) for x in (self.instances, self.seeds))
         own = _padded(np.arange(members.start, members.stop), self.plan.tile)
-        planted = jax.tree.map(lambda x: x[own], self.planted)
-        return self.program.start(setup, root, *indices, planted=planted)
+        indices = (x[own].astype(np.int32) for x in (self.instances, self.seeds))
+        key, *instance = self._draw((settings.environment, root), *indices)
+        for place, stack in enumerate(self.planted):
+            instance[place] = jax.device_put(
+                stack[own].astype(instance[place].dtype), root.sharding
+            )
+        return self._seat(settings, [key, *instance])
 
-    def _advance(self, setup: Setup, runs: Run, played: int, stops: Any) -> tuple[Run, Readings]:
-        stops = _padded(stops, STOPS_PER_CALL)
-        changed, read = self.program.advance(setup, runs, np.int32(played), stops)
-        return changed._replace(key=runs.key, instance=runs.instance), read
+    def _advance(
+        self, settings: Settings, run: Arrays, now: Standing, played: int, stops: Any
+    ) -> Any:
+        return self._loop(settings, run, now, np.int32(played), _padded(stops, STOPS_PER_CALL))
 
-    def _review(self, setup: Setup, earlier: Run, runs: Run) -> Array:
-        return self.program.review(setup, earlier.players, runs, np.int32(self.horizon))
+    def _review(self, settings: Settings, run: Arrays, earlier: Standing, now: Standing) -> Any:
+        assert self._judge
+        return self._judge((settings, np.int32(self._horizon)), run, earlier.players, now.players)
 
-    def _play_tile(self, setup: Setup, root: Array, first: int) -> Iterator[tuple[int, float, int]]:
+    def _play_tile(
+        self, settings: Settings, root: Array, first: int
+    ) -> Iterator[tuple[int, float, int]]:
         """Play the tile that begins at run `first`, and yield each chunk's progress and cost."""
         members = slice(first, min(first + self.plan.tile, len(self.seeds)))
         size, last = members.stop - first, int(self.rounds[-1])
-        earlier = runs = self._start(setup, root, members)
-        played, recorded, chunk, allowed = 0, 0, 1, 0.0
+        run, now = self._start(settings, root, members)
+        earlier, played, recorded, chunk, allowed = now, 0, 0, 1, 0.0
         if self.resumed:
-            played, (runs, earlier) = self.resumed.played, self._resume(self.resumed, runs, members)
-        pause = earlier_round(self.horizon) if needs_review(setup) else 0
+            played, (now, earlier) = self.resumed.played, self._resume(self.resumed, now, members)
+        pause = earlier_round(self._horizon) if self._judge else 0
         while played < last:
             began = time.perf_counter()
             due = self.rounds[recorded : recorded + STOPS_PER_CALL]
             end = min(played + chunk, int(due[-1]))
             end = pause if played < pause < end else end
-            runs, read = self._advance(setup, runs, played, np.minimum(due, end))
-            self._raise_faults(setup, runs, first)
+            now, read = self._advance(settings, run, now, played, np.minimum(due, end))
+            self._raise_faults(now, first)
             seconds, decisions = time.perf_counter() - began, (end - played) * size
             stops = np.flatnonzero(due <= end)
-            if all(x.ended is not None and np.asarray(x.ended).all() for x in runs.players):
+            if all(
+                x.ended is not None and np.asarray(x.ended).all() for x in self.lineup.players(now)
+            ):
                 # Nothing more can change, and the last stop has the final values.
                 stops = np.minimum(np.arange(len(self.rounds) - recorded), (due < end).sum())
                 end = last
@@ -156,53 +154,53 @@ class Job:
             allowed = allowed or np.clip(10 * seconds, _CHUNK_SECONDS, _LONGEST_CHUNK_SECONDS)
             chunk = max(1, min(int(pace * allowed), _CHUNK_GROWTH * chunk))
             played, recorded = end, recorded + len(stops)
-            earlier = runs if played == pause else earlier
-        if needs_review(setup) and last == self.horizon:
-            self.raised[self.rows, members] = np.asarray(self._review(setup, earlier, runs))[
-                :size
-            ].T
+            earlier = now if played == pause else earlier
+        if self._judge and last == self._horizon:
+            raised = np.asarray(self._review(settings, run, earlier, now))
+            self.raised[self.lineup.rows, members] = raised[:size].T
         if self.kept:
-            for labels, now, then in self._by_group(runs, earlier):
-                self.kept.keep(labels, members, now, then)
+            for labels, players, then in self._by_group(now, earlier):
+                self.kept.keep(labels, members, players, then)
 
-    def _resume(self, states: States, runs: Run, members: slice) -> tuple[Run, Run]:
+    def _resume(self, states: States, fresh: Standing, members: slice) -> tuple[Standing, Standing]:
         """A tile as it was left, and as it was after a quarter of the rounds."""
-        indices = _padded(np.arange(members.start, members.stop), self.plan.tile)
+        own = _padded(np.arange(members.start, members.stop), self.plan.tile)
         groups = [
-            states.restore(x, indices, now, then) for x, now, then in self._by_group(runs, runs)
+            states.restore(x, own, now, then) for x, now, then in self._by_group(fresh, fresh)
         ]
-        sound_rounds = np.full(runs.fault.shape, states.played, np.int32)
-        now = runs._replace(players=[now for now, _ in groups], sound_rounds=sound_rounds)  # type: ignore[arg-type]
-        earlier = now._replace(players=[now if then is None else then for now, then in groups])
-        return jax.device_put((now, earlier), runs.fault.sharding)
+        sound_rounds: Any = np.full(fresh.fault.shape, states.played, np.int32)
+        now = Standing([arrays_in(now) for now, _ in groups], fresh.fault, sound_rounds)
+        earlier = now._replace(players=[arrays_in(then or now) for now, then in groups])
+        return jax.device_put((now, earlier), fresh.fault.sharding)
 
     def _by_group(
-        self, runs: Run, earlier: Run
+        self, now: Standing, earlier: Standing
     ) -> Iterator[tuple[list[str], Player, Player | None]]:
-        for index, rows in enumerate(self._rows_by_group):
-            looks_back = self.setup.groups[index].first_member().warnings()
-            labels = [self.labels[row] for row in rows]
-            yield labels, runs.players[index], earlier.players[index] if looks_back else None
+        players = map(self.lineup.players, (now, earlier))
+        for group, own, then in zip(self.lineup.groups, *players, strict=True):
+            yield (
+                [self.labels[row] for row in group.rows],
+                own,
+                then if group.stages.review else None,
+            )
 
-    def _store(self, read: Readings, stops: np.ndarray, members: slice, points: slice) -> None:
+    def _store(self, read: list[Arrays], stops: np.ndarray, members: slice, points: slice) -> None:
         def on_host(x: Array) -> np.ndarray:
-            if self.plan.in_blocks:  # From a GPU, only what is recorded is fetched.
-                rows = np.stack(jax.device_get([x[stop] for stop in np.arange(stops.max() + 1)]))
-            else:
-                rows = np.asarray(x)
+            rows = self.backend.fetched(x, stops.max() + 1)
             return rows[stops, : members.stop - members.start].swapaxes(0, 2)
 
-        for rows, own in zip(self._rows_by_group, jax.tree.map(on_host, read), strict=True):
-            for name, value in own.items():
-                if isinstance(value, Compensated):
-                    value = np.add(value.parts[..., 0], value.parts[..., 1], dtype=np.float64)
-                if np.isnan(value).any() and not self.setup.metrics[name].unpack().may_be_nan:
-                    policy, run, point = np.argwhere(np.isnan(value))[0]
-                    place = self._place(
-                        rows[policy], members.start + run, self.rounds[points][point]
-                    )
-                    raise SimulationError(f"{place}: the metric {name!r} reads NaN")
-                self.outputs[name][rows, members, points] = value
+        for (stages, rows), arrays in zip(self.lineup.groups, read, strict=True):
+            for label, named in stages.read.structured(list(map(on_host, arrays))).items():
+                for name, value in named.items():
+                    if isinstance(value, Compensated):
+                        value = np.add(value.parts[..., 0], value.parts[..., 1], dtype=np.float64)
+                    if not self.games[0].metrics[label].may_be_nan and np.isnan(value).any():
+                        policy, run, point = np.argwhere(np.isnan(value))[0, :3]
+                        place = self._place(
+                            rows[policy], members.start + run, self.rounds[points][point]
+                        )
+                        raise SimulationError(f"{place}: the metric {name!r} reads NaN")
+                    self.outputs[name][rows, members, points] = value
 
     def _place(self, row: int, run: int, round: int) -> str:
         return (
@@ -210,15 +208,16 @@ class Job:
             f"round {round}"
         )
 
-    def _raise_faults(self, setup: Setup, runs: Run, first: int) -> None:
-        faults = np.asarray(runs.fault)
+    def _raise_faults(self, now: Standing, first: int) -> None:
+        faults = np.asarray(now.fault)
         if not faults.any():
             return
-        sound_rounds = np.asarray(runs.sound_rounds)
+        sound_rounds = np.asarray(now.sound_rounds)
         run, policy = np.unravel_index(sound_rounds.argmin(), faults.shape)
-        message = fault_messages(setup, runs)[policy][faults[run, policy] - 1]
-        place = self._place(self.rows[policy], first + int(run), sound_rounds[run, policy] + 1)
-        raise SimulationError(f"{place}: {message}")
+        place = self._place(
+            self.lineup.rows[policy], first + int(run), sound_rounds[run, policy] + 1
+        )
+        raise SimulationError(f"{place}: {self.lineup.message(int(policy), faults[run, policy])}")
 
 
 def compile_all(jobs: list[Job]) -> None:

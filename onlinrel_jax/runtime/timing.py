@@ -30,9 +30,9 @@ class _Idle(Policy):
 def seconds_per_decision(simulation: Simulation) -> dict[str, xr.Variable]:
     """Of a simulation that has played each policy apart."""
     request, plan = simulation.request, simulation.plan
-    changes: dict[str, Any] = {"policies": {"": _Idle()}, "wrapped": frozenset(), "played": 0}
+    changes: dict[str, Any] = {"policies": {"": _Idle()}, "columns": {}, "played": 0}
     changes |= {"instances": request.instances[: -(-plan.tile // len(request.seeds))]}
-    changes |= {"seeds": request.seeds[: plan.tile], "metrics": request.sums}
+    changes |= {"seeds": request.seeds[: plan.tile], "metrics": request.ledger.sums}
     idle = Simulation(dataclasses.replace(request, **changes), plan.workers, plan.tile, timed=True)
     while idle.seconds["run_seconds"] < _SHORTEST_SECONDS:
         idle.play(idle.request.instances, idle.request.seeds, lambda rounds: None)

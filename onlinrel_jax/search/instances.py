@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from onlinrel_jax.backend.compiling import jitted
-from onlinrel_jax.backend.program import draw_instances
+from onlinrel_jax.backend.protocol import Program
+from onlinrel_jax.backend.xla import Xla
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.overrides import inherits
+from onlinrel_jax.core.precision import precision, with_arrays
 from onlinrel_jax.engine import keys
-from onlinrel_jax.engine.packing import pack, precision
 from onlinrel_jax.environments.linear import LinearBandit, LinearInstance
-from onlinrel_jax.vetting.fingerprint import Fingerprinter
+from onlinrel_jax.jaxprs.traced import arrays_in
+from onlinrel_jax.vetting.stages import World
+from onlinrel_jax.vetting.tracer import Tracer
 
 PARTS = ("theta", "features")
 
@@ -90,7 +93,7 @@ class InstanceSpace:
 
 
 def _check(environment: Any, over: Sequence[str]) -> None:
-    if type(environment) is not LinearBandit:
+    if not inherits(environment, LinearBandit, "init", "start", "draw", "respond", "react"):
         raise SettingError(
             f"environment must be a LinearBandit, whose θ and arms can be moved, not "
             f"{type(environment).__name__}"
@@ -107,7 +110,9 @@ def _drawn(environment: LinearBandit, count: int, root_seed: int) -> LinearInsta
     """The first instances of `simulate`."""
     indices = np.arange(count, dtype=np.int32)
     with precision("float32"):
-        packed = Fingerprinter().environment(pack(environment, "float32"))
-        draw = jitted(draw_instances, (packed, indices))
-        _, drawn = draw(packed, keys.root_words(root_seed), indices, 0 * indices)
+        environment = with_arrays(environment, "float32")
+        draw = World.of(environment, Tracer()).draw_instance
+        of_all = Xla(count, on_cpu=False).mapped(Program(draw.flat, draw.name))
+        shared = arrays_in(environment), keys.root_words(root_seed)
+        _, drawn = draw.structured(of_all(shared, indices, 0 * indices))
     return jax.tree.map(lambda x: np.asarray(x, float), drawn)

@@ -25,7 +25,7 @@ from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, Move, damped_sgd, descend
 from onlinrel_jax.search.scales import scales_for, settings_of, with_settings
 from onlinrel_jax.search.stopping import stopped_early
-from onlinrel_jax.vetting.fingerprint import tracing_once
+from onlinrel_jax.vetting.tracer import tracing_once
 
 _NEIGHBOURS = (-5, -1.5, -0.4, -0.1, 0.1, 0.4, 1.5, 5)  # Distances on a setting's scale.
 _NOTABLE_SHARE = 0.03

@@ -17,7 +17,8 @@ from onlinrel_jax.runtime.plan import in_units
 from onlinrel_jax.runtime.progress import ProgressBar
 from onlinrel_jax.runtime.simulation import Simulation
 from onlinrel_jax.study.tasks import Cell, Outcome, Task
-from onlinrel_jax.vetting.fingerprint import Fingerprinter, software
+from onlinrel_jax.vetting.fingerprint import software
+from onlinrel_jax.vetting.tracer import Tracer
 
 try:
     import distributed
@@ -53,11 +54,11 @@ def connected(client: Any) -> Iterator["distributed.Client"]:
 def play_on(
     client: "distributed.Client",
     gaps: Sequence[Task],
-    fingerprinter: Fingerprinter,
+    tracer: Tracer,
     bar: ProgressBar,
 ) -> Iterator[tuple[Task, Outcome]]:
     """Cut pieces off the gaps, each to suit a worker. One that is refused or lost is cut anew."""
-    dispatcher = _Dispatcher(client, gaps, fingerprinter)
+    dispatcher = _Dispatcher(client, gaps, tracer)
     try:
         while dispatcher.waiting or dispatcher.running:
             if finished := dispatcher.next_finished():
@@ -79,13 +80,11 @@ def play_on(
 
 
 class _Dispatcher:
-    def __init__(
-        self, client: "distributed.Client", gaps: Sequence[Task], fingerprinter: Fingerprinter
-    ) -> None:
+    def __init__(self, client: "distributed.Client", gaps: Sequence[Task], tracer: Tracer) -> None:
         self.roster = Roster(client, gaps[0].cell.device)
         self.waiting = collections.deque(gaps)
         self.running: dict[distributed.Future, tuple[Task, str]] = {}  # With whom it was cut for.
-        self._client, self._fingerprinter, self._post = client, fingerprinter, _Post(client)
+        self._client, self._tracer, self._post = client, tracer, _Post(client)
         self._finished: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
         self._all_runs = sum(len(gap.instances) * len(gap.seeds) for gap in gaps)
         self._sizes: dict[tuple[Cell, str, int], tuple[int, int]] = {}
@@ -122,7 +121,7 @@ class _Dispatcher:
             if (key := (cell, address, fit[address].room)) not in self._sizes:
                 given = fit[address], self._post.table_bytes(cell), self._all_runs // len(fit)
                 try:
-                    self._sizes[key] = _tile_and_runs(cell, *given, self._fingerprinter)
+                    self._sizes[key] = _tile_and_runs(cell, *given, self._tracer)
                 except SettingError as error:
                     self.roster.leave_out(address, f"{error}; or {remote.MORE_MEMORY}")
                     continue
@@ -176,7 +175,7 @@ def _fetched(client: "distributed.Client", future: "distributed.Future") -> Any:
 
 
 def _tile_and_runs(
-    cell: Cell, machine: remote.Machine, table_bytes: int, share: int, fingerprinter: Fingerprinter
+    cell: Cell, machine: remote.Machine, table_bytes: int, share: int, tracer: Tracer
 ) -> tuple[int, int]:
     """As the worker would choose them, if it were asked to play its `share` of all runs."""
     devices, room = machine.devices, max(0, machine.room - 2 * table_bytes)  # Dask's and JAX's.
@@ -184,7 +183,7 @@ def _tile_and_runs(
         devices = [x._replace(room=room // len(devices)) for x in devices]
     runs = min(cell.request.runs, max(share, _FEWEST_RUNS_A_CORE * len(devices)))
     request = dataclasses.replace(cell.request, instances=range(runs), seeds=range(1))
-    simulation = Simulation(request, devices, fingerprinter=fingerprinter)
+    simulation = Simulation(request, devices, tracer=tracer)
     one_run = 2 * simulation.piece_bytes(1)  # The piece before may not yet have been fetched.
     if (fitting := (room - simulation.plan.working_bytes) // one_run) < 1:
         raise SettingError(

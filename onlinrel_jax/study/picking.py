@@ -71,5 +71,5 @@ def _of_winners(request: Request, labels: dict[str, str]) -> Request:
     return dataclasses.replace(
         request,
         policies={family: request.policies[label] for family, label in labels.items()},
-        wrapped=frozenset(family for family, label in labels.items() if label in request.wrapped),
+        described={family: request.described[label] for family, label in labels.items()},
     )

@@ -14,7 +14,8 @@ from onlinrel_jax.backend.limits import free_memory
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.runtime.plan import in_units
 from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task
-from onlinrel_jax.vetting.fingerprint import Fingerprinter, software
+from onlinrel_jax.vetting.fingerprint import software
+from onlinrel_jax.vetting.tracer import Tracer
 
 MORE_MEMORY = "start it with a higher --memory-limit, or with 0 for none"
 _OWN_BYTES = 6 * 10**8  # Python and JAX, once they have compiled a simulation.
@@ -67,11 +68,11 @@ def play(
         return Refusal(worker.address, reason)
     with _playing, on_device(device):
         try:
-            cell, fingerprinter = _opened(payload, *tables)
+            cell, tracer = _opened(payload, *tables)
         except (ImportError, AttributeError) as error:
             return Refusal(worker.address, f"it lacks code that the study uses: {error}")
         task, tile = Task(cell, *share), tiles.get(worker.address)
-        simulation = cell.simulation(task.rows, fingerprinter, tile)
+        simulation = cell.simulation(task.rows, tracer, tile)
         if Names.of(simulation) != task.names:
             reason = "it has another copy of the code of a policy or the environment"
             return Refusal(worker.address, reason)
@@ -102,11 +103,11 @@ def _room(worker: distributed.Worker) -> int:
 
 
 @functools.lru_cache(maxsize=8)  # Unpickling again would make new functions, each compiled anew.
-def _opened(payload: bytes, *tables: bytes) -> tuple[Cell, Fingerprinter]:
+def _opened(payload: bytes, *tables: bytes) -> tuple[Cell, Tracer]:
     """The payload holds the salt of one call of a study, so no trace outlives that call."""
     # The tables and programs of a sweep's earlier cells would pile up beyond the worker's limit.
     if _room(distributed.get_worker()) < _COMPILING_BYTES + sum(map(len, tables)):
         _opened.cache_clear()
         forget_all()
     cell = pickle.loads(payload, buffers=tables)
-    return cell, Fingerprinter(cell.salt)
+    return cell, Tracer(cell.salt)

@@ -19,11 +19,11 @@ from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.core.result import WINNER
 from onlinrel_jax.engine.symptoms import warn_of
+from onlinrel_jax.metrics.ledgers import warn_if_exhausted
 from onlinrel_jax.runtime.collector import Collector, Coverage
 from onlinrel_jax.runtime.dataset import to_dataset
 from onlinrel_jax.runtime.plan import check_memory, in_units
 from onlinrel_jax.runtime.progress import ProgressBar
-from onlinrel_jax.runtime.replays import warn_if_exhausted
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.resolution import check_resolution
 from onlinrel_jax.runtime.simulation import Simulation
@@ -32,7 +32,7 @@ from onlinrel_jax.study.picking import Picking
 from onlinrel_jax.study.store import Store
 from onlinrel_jax.study.sweep import Sweep, expand
 from onlinrel_jax.study.tasks import Cell, Names, Outcome, Task, play_here, tasks_for
-from onlinrel_jax.vetting.fingerprint import Fingerprinter
+from onlinrel_jax.vetting.tracer import Tracer
 
 _DEEPEST = 30
 _TRIALS = "trials"  # The folder for the runs by which [pick_best] picks.
@@ -113,7 +113,7 @@ class Study:
 
         def survey(sweep: Sweep, folder: str, keeper: type[Coverage]) -> Any:
             store = None if out is None else Store(Path(out).expanduser() / folder)
-            return self._survey(sweep, store, Fingerprinter(), keeper, find_workers(device), device)
+            return self._survey(sweep, store, Tracer(), keeper, find_workers(device), device)
 
         if (picking := self._picking) is None:
             return survey(self._sweep, "", Coverage)[-1]
@@ -163,10 +163,8 @@ class Study:
         self, sweep: Sweep, out: Path, client: Any, device: str | None, progress: bool
     ) -> xr.Dataset:
         workers = find_workers(_own_device(client, device))
-        store, fingerprinter = Store(out), Fingerprinter()
-        collectors, tasks, cost = self._survey(
-            sweep, store, fingerprinter, Collector, workers, device
-        )
+        store, tracer = Store(out), Tracer()
+        collectors, tasks, cost = self._survey(sweep, store, tracer, Collector, workers, device)
         if cost.disk > (free := shutil.disk_usage(prepare_folder(out)).free):
             raise SettingError(
                 f"{out} has {in_units(free)} free, and the study needs {in_units(cost.disk)}: "
@@ -182,7 +180,7 @@ class Study:
             tasks = [
                 x for c, kept in collectors.items() for x in tasks_for(c, kept, c.request.runs)
             ]
-        with contextlib.closing(_play(tasks, fingerprinter, client, progress)) as outcomes:
+        with contextlib.closing(_play(tasks, tracer, client, progress)) as outcomes:
             for task, outcome in outcomes:
                 store.write(task.cell.names.context, outcome.piece)
                 collectors[task.cell].add(outcome.piece)
@@ -197,7 +195,7 @@ class Study:
         self,
         sweep: Sweep,
         store: Store | None,
-        fingerprinter: Fingerprinter,
+        tracer: Tracer,
         keeper: type[Coverage],
         workers: list[Any],
         device: str | None,
@@ -206,9 +204,11 @@ class Study:
         requests = sweep.requests
         with at(self.name):
             _check_memory(requests, max(request.points for request in requests), 0)
-            planned = (self._plan(x, workers, fingerprinter, device) for x in requests)
+            planned = (self._plan(x, workers, tracer, device) for x in requests)
             cells, working = zip(*planned, strict=True)
-            result_bytes, memory = _check_memory(requests, len(all_rounds(sweep)), max(working))
+            result_bytes, memory = _check_memory(
+                [x.request for x in cells], len(all_rounds(sweep)), max(working)
+            )
 
         keepers, tasks = {}, []
         for cell in cells:
@@ -229,15 +229,15 @@ class Study:
         return keepers, tasks, cost
 
     def _plan(
-        self, request: Request, workers: list[Any], fingerprinter: Fingerprinter, device: str | None
+        self, request: Request, workers: list[Any], tracer: Tracer, device: str | None
     ) -> tuple[Cell, int]:
         """A cell, and the memory that playing a piece of it takes."""
-        simulation = Simulation(request, workers, fingerprinter=fingerprinter)
+        simulation = Simulation(request, workers, tracer=tracer)
         plan, runs = simulation.plan, self._piece_runs or simulation.piece_runs()
         shape, tile = (simulation.arms, simulation.dim), min(plan.tile, runs)
         names = Names.of(simulation)
         cell = Cell(
-            request, names, *shape, device, self._piece_runs, tile, runs, fingerprinter.salt
+            simulation.request, names, *shape, device, self._piece_runs, tile, runs, tracer.salt
         )
         return cell, plan.working_bytes + simulation.piece_bytes(runs)
 
@@ -249,7 +249,7 @@ def _own_device(client: Any, device: str | None) -> str | None:
 
 def _check_memory(requests: list[Request], points: int, working: int) -> tuple[int, int]:
     """The size of the result, and the peak, which allows for the copies that analysis makes."""
-    result = len(requests) * requests[0].result_bytes(points)
+    result = len(requests) * max(x.result_bytes(points) for x in requests)
     peak = working + 2 * result
     check_memory(requests[0], peak, len(requests))
     return result, peak
@@ -272,16 +272,16 @@ def _finished(cell: Cell, collector: Collector) -> xr.Dataset:
 
 
 def _play(
-    tasks: list[Task], fingerprinter: Fingerprinter, client: Any, progress: bool
+    tasks: list[Task], tracer: Tracer, client: Any, progress: bool
 ) -> Generator[tuple[Task, Outcome], None, None]:
     if not tasks:
         return
     rounds = sum(task.rounds for task in tasks)
     if client is None:
         with ProgressBar(rounds, progress) as bar:
-            yield from play_here(tasks, fingerprinter, bar.advance)
+            yield from play_here(tasks, tracer, bar.advance)
     else:
         from onlinrel_jax.study import cluster  # Here, because Dask is an extra.
 
         with cluster.connected(client) as client, ProgressBar(rounds, progress) as bar:
-            yield from cluster.play_on(client, tasks, fingerprinter, bar)
+            yield from cluster.play_on(client, tasks, tracer, bar)

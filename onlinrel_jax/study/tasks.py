@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onlinrel_jax.backend.devices import find_workers
+from onlinrel_jax.jaxprs.traced import arrays_in
 from onlinrel_jax.runtime.collector import Coverage, Piece
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulation import Simulation
-from onlinrel_jax.vetting.fingerprint import Fingerprinter, digest, identity, software
+from onlinrel_jax.vetting.fingerprint import digest, software
+from onlinrel_jax.vetting.stages import Stages, World, code_of
+from onlinrel_jax.vetting.tracer import Tracer
 
 
 class Names(NamedTuple):
@@ -20,12 +23,26 @@ class Names(NamedTuple):
 
     @classmethod
     def of(cls, simulation: Simulation) -> "Names":
-        request = simulation.request
-        metrics = {name: identity(x) for name, x in sorted(simulation.setup.metrics.items())}
+        request, (game, *_) = simulation.request, simulation.games
+
+        def identity(component: Any, stages: World | Stages) -> str:
+            salt = simulation.tracer.salt * any(x and x.calls_back for x in stages)
+            return digest(component, arrays_in(component), code_of(stages), salt)
+
+        shapes = {name: column.shape for name, column in sorted(request.columns.items())}
+        metrics = dict(sorted(game.metrics.items())), arrays_in(game.metrics), shapes
         kept = request.rounds(), metrics, request.summary
-        source = type(request.source).__name__
-        world = identity(simulation.environment), source, request.root_seed, request.dtype
-        return cls(digest(software(), world, kept), [identity(x) for x in simulation.policies])
+        source = type(game.source).__name__
+        world = (
+            identity(game.environment, simulation.world),
+            source,
+            request.root_seed,
+            request.dtype,
+        )
+        policies = zip(simulation.games, simulation.stages, strict=True)
+        return cls(
+            digest(software(), world, kept), [identity(x.policy, own) for x, own in policies]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +57,12 @@ class Cell:
     asked_runs: int | None  # The size of a piece, if the study sets it.
     tile: int  # For this machine. The same for all pieces, so that they share one compilation.
     piece_runs: int  # For this machine.
-    salt: str  # The fingerprinter's.
+    salt: str  # The tracer's.
 
-    def simulation(
-        self, rows: list[int], fingerprinter: Fingerprinter, tile: int | None
-    ) -> Simulation:
+    def simulation(self, rows: list[int], tracer: Tracer, tile: int | None) -> Simulation:
         listed = list(self.request.policies.items())
         request = dataclasses.replace(self.request, policies=dict(listed[row] for row in rows))
-        return Simulation(request, find_workers(self.device), tile, fingerprinter)
+        return Simulation(request, find_workers(self.device), tile, tracer)
 
 
 class Task(NamedTuple):
@@ -99,10 +114,10 @@ def tasks_for(cell: Cell, coverage: Coverage, most_runs: int) -> list[Task]:
 
 
 def play_here(
-    tasks: Iterable[Task], fingerprinter: Fingerprinter, on_progress: Callable[[int], Any]
+    tasks: Iterable[Task], tracer: Tracer, on_progress: Callable[[int], Any]
 ) -> Iterator[tuple[Task, Outcome]]:
     for task in tasks:
         yield (
             task,
-            task.play(task.cell.simulation(task.rows, fingerprinter, task.cell.tile), on_progress),
+            task.play(task.cell.simulation(task.rows, tracer, task.cell.tile), on_progress),
         )

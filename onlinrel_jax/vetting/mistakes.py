@@ -1,13 +1,18 @@
 """Says where a user's code went wrong while it was traced, and what to write instead."""
 
+import contextlib
 import linecache
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import jax
 from jax import errors
 
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.errors import OnLinRelError, SettingError
+from onlinrel_jax.engine.protocol import Unanswered
 
 LIBRARIES = {"onlinrel_jax", "jax", "jaxlib", "jaxtyping", "equinox", "optax", "numpy", "scipy"}
 _STATIC = "declare it as `name: int = eqx.field(default=..., static=True)`"
@@ -45,7 +50,19 @@ class Mistake(SettingError):
     """Its message names the user's line, so the frames above that are only noise."""
 
 
-def explained(error: Exception) -> Mistake | None:
+@contextlib.contextmanager
+def explaining() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, Unanswered) else error
+        is_wanted = jax.config.values["jax_traceback_filtering"] != "off"
+        if isinstance(cause, OnLinRelError) or not (is_wanted and (mistake := _explained(cause))):
+            raise
+        raise mistake if cause is error else Mistake(f"{error}: {mistake}") from None
+
+
+def _explained(error: Any) -> Mistake | None:
     """None if no code of a user's was running."""
     ours = LIBRARIES | sys.stdlib_module_names
     theirs = [

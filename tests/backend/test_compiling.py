@@ -35,6 +35,6 @@ def test_traces_are_dropped_now_and_then(monkeypatch):
     for _ in range(10):
         simulate(Always(), Gap(), 2)
     before = jaxprs()
-    monkeypatch.setattr(compiling, "_TRACES_AN_ERA", compiling._traces + 1)
+    monkeypatch.setattr(compiling, "_TRACES_AN_ERA", compiling._traces + 0.25)
     assert simulate(Always(), Gap(), 2)["regret"][..., -1].item() > 0
     assert jaxprs() < before

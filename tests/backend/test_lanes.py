@@ -1,7 +1,5 @@
 """Changing the layout must never change a number. All axes differ in size, to expose mix-ups."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,13 +9,9 @@ from hypothesis import strategies as st
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
-import onlinrel_jax as ol
-from onlinrel_jax.backend import lanes
-from onlinrel_jax.backend.loops import loop_body
-from onlinrel_jax.backend.program import advance_tile, shapes_of_tile
-from onlinrel_jax.engine.packing import precision
+from onlinrel_jax.core.precision import precision
 from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
-from tests.helpers import setup_of
+from tests.helpers import loop_of
 
 TABLE = np.arange(24.0, dtype=np.float32).reshape(2, 4, 3)
 SHARED = jnp.int32(2)
@@ -228,9 +222,8 @@ def test_the_fast_rules_fire_for_built_in_policies(kind, monkeypatch):
     if needs & environment.unmet_needs():
         environment = ol.LinearBandit(fixed_arms=True)
     with precision("float32"):
-        setup = setup_of(kind(), environment)
-        advance = partial(advance_tile, setup)
-        jax.eval_shape(advance, shapes_of_tile(setup, 100, 4), np.int32(0), np.ones(3, np.int32))
+        advance, arguments = loop_of(kind(), environment)
+        jax.eval_shape(advance, *arguments)
     assert "iota" in slow  # It has no operands to transpose, and shows that the spy was called.
     # Once a phase, and once a tile. The quantile takes one or the other, by the version of JAX.
     seldom = {ol.ODLinBAI: {"sort"}, ol.PhasedElimination: {"sort"}}

@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 from onlinrel_jax.backend import lapack
-from onlinrel_jax.engine.jaxprs import rewritten
+from onlinrel_jax.jaxprs.rewriting import rewritten
 
 pytestmark = pytest.mark.skipif(not lapack.CAN_DEADLOCK, reason="this JAX needs no workaround")
 

@@ -5,12 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-import onlinrel_jax as ol
-from onlinrel_jax.backend import lookups
-from onlinrel_jax.backend.program import advance_tile, program_for
-from onlinrel_jax.engine.keys import root_words
-from onlinrel_jax.engine.packing import precision
-from tests.helpers import setup_of
+from tests.helpers import loop_of
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(999, 3, 2)), RANDOM.integers(3, size=999)
@@ -28,11 +23,8 @@ X, Y = RANDOM.normal(size=(999, 3, 2)), RANDOM.integers(3, size=999)
 def test_large_data_is_not_transposed_and_gives_the_same_rounds(environment, monkeypatch):
     def played():
         with precision("float32"):
-            setup = setup_of(ol.LinUCB(), environment)
-            indices = np.arange(4, dtype=np.int32)
-            runs = program_for(setup, 100, 4, "cpu").start(setup, root_words(0), indices, indices)
-            given = setup, runs, np.int32(0), np.full(1, 20, np.int32)
-            lowered = jax.jit(partial(advance_tile)).lower(*given)
+            advance, given = loop_of(ol.LinUCB(), environment, rounds=20)
+            lowered = jax.jit(advance).lower(*given)
             transposed = re.search(r"transpose.*tensor<999x", lowered.as_text())
             return bool(transposed), lowered.compile()(*given)[1]
 

@@ -1,22 +1,17 @@
 import re
-from functools import partial
 
 import jax
 import numpy as np
 import pytest
 
-import onlinrel_jax as ol
-from onlinrel_jax.backend.program import advance_tile, shapes_of_tile
-from onlinrel_jax.engine.packing import precision
-from tests.helpers import setup_of
+from onlinrel_jax.core.precision import precision
+from tests.helpers import loop_of
 
 
 def lowered(policies, environment, platform, block=0):
     with precision("float32"):
-        setup = setup_of(policies, environment)
-        runs = shapes_of_tile(setup, 100, 4)
-        advance = jax.jit(partial(advance_tile, block=block))
-        traced = advance.trace(setup, runs, np.int32(0), np.ones(3, np.int32))
+        advance, arguments = loop_of(policies, environment, block=block)
+        traced = jax.jit(advance).trace(*arguments)
         return traced.lower(lowering_platforms=(platform,)).as_text()
 
 
@@ -36,6 +31,8 @@ def test_data_is_an_argument_and_not_a_constant():
 
 
 def test_a_tile_does_not_grow_with_the_horizon():
-    policies = [ol.OnLinRel(), ol.LinRel(), ol.LinUCB()]
-    setup = setup_of(policies, ol.LinearBandit())
-    assert shapes_of_tile(setup, 10, 4) == shapes_of_tile(setup, 10**9, 4)
+    for policy in (ol.OnLinRel(), ol.LinRel(), ol.LinUCB()):
+        short, long = (
+            jax.eval_shape(ol.Game(policy, ol.LinearBandit(), x).init) for x in (10, 10**9)
+        )
+        assert short == long

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import onlinrel_jax as ol
-from onlinrel_jax.engine.packing import precision
+from onlinrel_jax.core.precision import precision
 from tests.helpers import assert_within_errors, simulate
 
 

@@ -15,11 +15,6 @@ from jax import lax
 from jax.experimental import io_callback
 
 import onlinrel_jax as ol
-from onlinrel_jax.backend.devices import find_workers
-from onlinrel_jax.backend.program import program_for
-from onlinrel_jax.engine.keys import root_words
-from onlinrel_jax.runtime.request import Request
-from onlinrel_jax.runtime.simulation import Simulation
 from tests.helpers import Always, Gap, Stateless, run_python, simulate
 
 pytestmark = pytest.mark.xdist_group("users_code")
@@ -252,12 +247,9 @@ def test_a_policy_learns_nothing_after_its_log_has_ended():
             return self
 
     log = ol.LoggedBandit([0, 1] * 5, [0, 1] * 5, uniform=True)
-    request = Request.checked(CountsUpdates(), log, 20)
-    setup = Simulation(request, find_workers("cpu")).setup
-    program, index = program_for(setup, 20, 1, "cpu"), np.zeros(1, np.int32)
-    runs = program.start(setup, root_words(0), index, index)
-    runs, _ = program.advance(setup, runs, np.int32(0), np.int32([20]))
-    assert runs.players[0].state.item() == 5
+    with pytest.warns(UserWarning, match="the log ran out"):
+        result = simulate(CountsUpdates(), log, 20, keep_states=True)
+    assert ol.saved_state(result, "CountsUpdates").arrays[""] == 5
 
 
 class Network(ol.IndexPolicy):

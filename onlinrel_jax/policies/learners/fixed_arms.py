@@ -11,7 +11,7 @@ from onlinrel_jax.policies.learners.least_squares import LeastSquares
 
 # Updating leaves rounding behind, so all is computed afresh from the fit at these limits.
 _MOST_UPDATES = 128
-_MOST_SHRINKAGE = 200
+MOST_SHRINKAGE = 200
 
 
 class FixedArms(NamedTuple):
@@ -58,4 +58,4 @@ def absorbed(
 
 def _afresh(fit: LeastSquares, features: Array) -> tuple[Array, Array, Array]:
     squares = fit.squares(features)
-    return features @ fit.theta, squares, squares / _MOST_SHRINKAGE
+    return features @ fit.theta, squares, squares / MOST_SHRINKAGE

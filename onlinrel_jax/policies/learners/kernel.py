@@ -68,6 +68,8 @@ class KernelRidge(Learner):
     budget: int = eqx.field(default=100, static=True, converter=as_budget)
     novelty: float = 0.01
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         if not callable(self.kernel):
             check_choice("kernel", self.kernel, _OF_SQUARED_DISTANCE)

@@ -74,6 +74,8 @@ class LogisticFit(LogisticLearner):
         ridge: the penalty of the regression.
     """
 
+    by_features_alone = True
+
     def init(self, problem: Problem, key: PRNGKeyArray) -> FitState:
         tally = tally_for(self, problem, "use LaplaceTS, which keeps none")
         zeros, root = jnp.zeros(problem.dim), jnp.eye(problem.dim) / jnp.sqrt(self.ridge)
@@ -146,6 +148,8 @@ class OnlineLaplace(LogisticLearner):
     Args:
         ridge: H begins as ridge·I. A small one lets early rounds mislead the fit for long.
     """
+
+    by_features_alone = True
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> LaplaceState:
         fit = LeastSquares.from_ridge(problem.dim, self.ridge)

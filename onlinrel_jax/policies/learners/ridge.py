@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.component import is_ours
 from onlinrel_jax.core.defaults import Excess
 from onlinrel_jax.core.policy import Bounds, Feedback, Learner, Offer, Problem
 from onlinrel_jax.policies.learners.fixed_arms import FixedArms, absorbed, belief
@@ -35,6 +34,8 @@ class Ridge(Learner):
 
     ridge: float = 1.0
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_number("ridge", self.ridge, above=0)
 
@@ -55,12 +56,7 @@ class Ridge(Learner):
         return state._replace(fit=fit, fixed=fixed)
 
     def on_fixed_arms(self, state: RidgeState, features: Array | None) -> RidgeState:
-        # A user's subclass might show the learner other features than the environment's.
-        return (
-            state._replace(fixed=FixedArms.of(state.fit, features))
-            if is_ours(type(self))
-            else state
-        )
+        return state._replace(fixed=FixedArms.of(state.fit, features))
 
     def adopt(self, saved: RidgeState, fresh: RidgeState) -> RidgeState:
         return fresh._replace(fit=saved.fit.with_ridge(self.ridge, saved.ridge))

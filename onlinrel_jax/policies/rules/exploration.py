@@ -21,6 +21,8 @@ class Epsilon(Rule):
 
     epsilon: float | Schedule = 0.1
 
+    by_features_alone, reads_widths = True, False
+
     def __check_init__(self) -> None:
         check_schedule("epsilon", self.epsilon, at_least=0, at_most=1)
 
@@ -37,6 +39,8 @@ class InverseGap(Rule):
     """
 
     gamma_scale: float = 10.0
+
+    by_features_alone, reads_widths = True, False
 
     def __check_init__(self) -> None:
         check_number("gamma_scale", self.gamma_scale, at_least=0)

@@ -6,6 +6,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.needs import is_surely
 from onlinrel_jax.core.policy import Offer
 from onlinrel_jax.core.rule import Belief, IndexRule
 from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule, count
@@ -21,6 +22,8 @@ class Optimism(IndexRule):
     """
 
     alpha: float | Schedule = 1.0
+
+    by_features_alone = takes_arms_apart = True
 
     def __check_init__(self) -> None:
         check_schedule("alpha", self.alpha, at_least=0)
@@ -45,6 +48,8 @@ class RandomOptimism(IndexRule):
     spread: float = 0.125
     points: int = eqx.field(default=20, static=True, converter=count("points", least=2))
 
+    by_features_alone = True
+
     def __check_init__(self) -> None:
         check_schedule("alpha", self.alpha, at_least=0)
         check_number("spread", self.spread, above=0)
@@ -67,8 +72,13 @@ class Sampling(IndexRule):
 
     scale: float = 1.0
 
+    by_features_alone = takes_arms_apart = True
+    reads_widths = False
+
     def __check_init__(self) -> None:
         check_number("scale", self.scale, at_least=0)
 
     def scores(self, belief: Belief, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
+        if is_surely(self.scale == 1):  # It spares the estimates.
+            return belief.sample(key)
         return belief.estimate + self.scale * (belief.sample(key) - belief.estimate)

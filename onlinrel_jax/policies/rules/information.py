@@ -31,6 +31,8 @@ class InformationDirected(Rule):
     samples: int = eqx.field(default=1000, static=True, converter=count("samples", least=2))
     scale: float = 1.0
 
+    by_features_alone, reads_widths = True, False
+
     def __check_init__(self) -> None:
         check_number("scale", self.scale, at_least=0)
 

@@ -1,12 +1,12 @@
-"""A traced program as one flat list of operations, which the back end can look across."""
+"""A traced program as one flat list of operations, which is the one way to walk it."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 
 # Each kind of call, and its parameter that holds what is called.
 _CALLS = {
@@ -31,10 +31,10 @@ class Node(NamedTuple):
 
 
 class Graph:
-    """Calls are written out, and what no output needs is left out."""
+    """The calls that it `opens` are written out, and what no output needs is left out."""
 
-    def __init__(self, program: ClosedJaxpr) -> None:
-        self._numbers = itertools.count()
+    def __init__(self, program: ClosedJaxpr, opens: Callable[[JaxprEqn], bool] = bool) -> None:
+        self._numbers, self._opens = itertools.count(), opens
         self.constants: Values = {}
         self.nodes: list[Node] = []
         self.inputs = [next(self._numbers) for _ in program.in_avals]
@@ -77,7 +77,7 @@ class Graph:
 
         for equation in jaxpr.eqns:
             operands = list(map(read, equation.invars))
-            if parameter := _CALLS.get(equation.primitive.name):
+            if (parameter := _CALLS.get(equation.primitive.name)) and self._opens(equation):
                 outputs = self._add(equation.params[parameter], operands)
             else:
                 outputs = [next(self._numbers) for _ in equation.outvars]
@@ -88,6 +88,17 @@ class Graph:
     def _constant(self, value: Any) -> int:
         self.constants[number := next(self._numbers)] = value
         return number
+
+
+def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """All of them, with those of loops, branches and calls."""
+    return (inner for equation in jaxpr.eqns for inner in within(equation))
+
+
+def within(equation: JaxprEqn) -> Iterator[JaxprEqn]:
+    yield equation
+    for jaxpr in jaxprs_in_params(equation.params):
+        yield from equations(jaxpr)
 
 
 def evaluate(nodes: Iterable[Node], values: Values, apply: Callable[..., Any]) -> Values:

@@ -1,0 +1,132 @@
+"""The parts that a policy holds, and the one place where what they report is gathered."""
+
+import dataclasses
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.overrides import is_overridden, keeps_to_features
+from onlinrel_jax.core.state import freeze, thaw
+
+Faults = dict[str, Bool[Array, ""]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """A learner or a policy that another holds. See `Learner.parts`.
+
+    Attributes:
+        learner: the part.
+        state: a function from the holder's state to the part's. None if that is still to be found.
+        stacked: how many leading axes that has, if the holder keeps many copies of the part.
+        shown: a function from the holder's state and offer to the offer that the part sees.
+    """
+
+    learner: Any
+    state: Callable[[Any], Any] | None = lambda state: state
+    stacked: int = 0
+    shown: Callable[[Any, Any], Any] = lambda state, offer: offer
+
+    def ask(self, question: Callable[..., Any], *states: Any, offer: Any = None) -> Any:
+        """The flags of `question(*the part's states, its offer)`, raised if any copy's are."""
+        shown, own = offer and self.shown(states[-1], offer), freeze(self.own(*states))
+        answer = lambda own: question(*thaw(own), shown)  # noqa: E731
+        for _ in range(self.stacked if jax.tree.leaves(own) else 0):
+            answer = jax.vmap(answer)
+        return jax.tree.map(jnp.any, answer(own))
+
+    def at_choice(self, trace: Callable[..., Any], state: Any, offer: Any, choice: Any) -> Any:
+        """A trace of the part, or an array of those of its copies."""
+        answer = lambda own: trace(thaw(own), self.shown(state, offer), choice)  # noqa: E731
+        for _ in range(self.stacked):
+            answer = jax.vmap(answer)
+        return answer(freeze(*self.own(state)))
+
+    def own(self, *states: Any) -> list[Any]:
+        assert self.state
+        return [self.state(state) for state in states]
+
+
+def family(learner: Any) -> Iterator[Any]:
+    """The learner, its parts, and theirs."""
+    yield learner
+    for part in learner.parts():
+        yield from family(part.learner)
+
+
+def name_of(learner: Any) -> str:
+    """That which the user knows it by."""
+    return name_of(learner.parts()[0].learner) if learner.is_unnamed else type(learner).__name__
+
+
+def needs_of(learner: Any) -> set[Need]:
+    return set().union(*(member.problem_needs() for member in family(learner)))
+
+
+def faults_of(learner: Any, state: Any) -> Faults:
+    """Its own, and those of its parts, whether or not it passes them on."""
+    own = learner.faults(state) if is_overridden(learner, "faults") else {}
+    return joined(own, faults_in(learner, state))
+
+
+def warnings_of(learner: Any) -> dict[str, Callable[..., Any]]:
+    return warnings_in(learner) | learner.warnings()
+
+
+def traces_of(learner: Any) -> dict[str, Callable[..., Any]]:
+    return traces_in(learner) | learner.traces()
+
+
+def faults_in(holder: Any, state: Any) -> Faults:
+    def of_part(part: Part) -> Faults:
+        return part.ask(lambda own, _: faults_of(part.learner, own), state)
+
+    return joined(*map(of_part, _found(holder)))
+
+
+def warnings_in(holder: Any) -> dict[str, Callable[..., Any]]:
+    def in_any(cases: list[Any], earlier: Any, last: Any, offer: Any) -> Array:
+        return jnp.array([part.ask(x, earlier, last, offer=offer) for part, x in cases]).any()
+
+    cases = defaultdict(list)
+    for part in _found(holder):
+        for message, symptom in warnings_of(part.learner).items():
+            cases[message].append((part, symptom))
+    return {message: partial(in_any, own) for message, own in cases.items()}
+
+
+def traces_in(holder: Any) -> dict[str, Callable[..., Any]]:
+    """Where several parts have a trace of one name, the later are "name_2", "name_3" and so on."""
+    firsts = {id(part.learner): part for part in reversed(_found(holder))}
+    cases = defaultdict(list)
+    for part in reversed(firsts.values()):
+        for name, trace in traces_of(part.learner).items():
+            cases[name].append(partial(part.at_choice, trace))
+    return {
+        name + f"_{number}" * (number > 1): trace
+        for name, own in cases.items()
+        for number, trace in enumerate(own, start=1)
+    }
+
+
+def ready_for(features: Array | None, learner: Any, state: Any) -> Any:
+    """`learner.on_fixed_arms`, unless a subclass might show it other features than these."""
+    return learner.on_fixed_arms(state, features) if keeps_to_features(learner) else state
+
+
+def joined(*faults: Faults) -> Faults:
+    """In their order, which JAX would not keep in a plain dict. The first that applies is shown."""
+    flags: Faults = OrderedDict()
+    for message, flag in (entry for own in faults for entry in own.items()):
+        flags[message] = flags[message] | flag if message in flags else flag
+    return flags
+
+
+def _found(holder: Any) -> list[Part]:
+    return [part for part in holder.parts() if part.state]

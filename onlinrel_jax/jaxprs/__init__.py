@@ -1,0 +1,1 @@
+"""Programs as JAX has traced them. This knows nothing of bandits."""
