@@ -104,7 +104,7 @@ def paper_table(
         order: the policies to show and to compare, in this order.
         labels: {policy: text}, which may hold LaTeX or Markdown.
     """
-    problems, high = problems_in(results), is_better_high(metric, higher_is_better)
+    problems, high = problems_in(results, metric), is_better_high(metric, higher_is_better)
     held = {k: [*map(str, np.atleast_1d(x["policy"]))] for k, x in problems.items()}
     names = list(dict.fromkeys(name for own in held.values() for name in own))
     for name in [*(order or ()), *(labels or ())]:

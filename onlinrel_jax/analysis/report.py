@@ -23,7 +23,7 @@ from onlinrel_jax.analysis.plots.sweeps import (
 )
 from onlinrel_jax.analysis.statistics.grids import policy_axes, summary_table
 from onlinrel_jax.analysis.statistics.problems import swept_dims
-from onlinrel_jax.analysis.statistics.runs import main_metric, metrics_in
+from onlinrel_jax.analysis.statistics.runs import main_metric, members_of, metrics_in
 from onlinrel_jax.analysis.statistics.tables import compare
 from onlinrel_jax.analysis.table_files import FORMATS, save_table
 from onlinrel_jax.core.result import is_censored
@@ -91,7 +91,8 @@ def report(
 
 
 def _asked_for(result: xr.Dataset) -> list[str]:
-    return [x for x in json.loads(result.attrs.get("metrics", "{}")) if x in metrics_in(result)]
+    labels = json.loads(result.attrs.get("metrics", "{}"))
+    return [name for label in labels for name in members_of(label, metrics_in(result))]
 
 
 def _contents(
@@ -116,9 +117,9 @@ def _contents(
 
     if not is_censored(metric):  # It has no mean until the last run stops.
         drawings["curve" if prefix else metric] = partial(_curves, result, figure=Figure, **shown)
-    for axis in swept_dims(result) + policy_axes(result):
+    for axis in (axes := swept_dims(result, metric) + policy_axes(result)):
         drawings[f"sweep-{axis}"] = partial(plot_sweep, result, axis, figure=Figure, **shown)
-    if pair := heatmap or _first_pair(result, tables["summary"]):
+    if pair := heatmap or _first_pair(axes, tables["summary"]):
         drawings["heatmap"] = partial(plot_heatmap, result, *pair, metric=metric, figure=Figure)
     if len(labels) > 1:
         tables["differences"] = compare(result, **paired)
@@ -132,13 +133,14 @@ def _contents(
     return {prefix + k: x for k, x in tables.items()}, {prefix + k: x for k, x in drawings.items()}
 
 
-def _curves(result: xr.Dataset, **options: Any) -> Any:
-    return plot_regret(result if swept_dims(result) else {"": result}, **options)[0].figure
+def _curves(result: xr.Dataset, metric: str, **options: Any) -> Any:
+    panels = result if swept_dims(result, metric) else {"": result}
+    return plot_regret(panels, metric=metric, **options)[0].figure
 
 
-def _first_pair(result: xr.Dataset, table: Any) -> tuple[str, str] | None:
+def _first_pair(axes: list[str], table: Any) -> tuple[str, str] | None:
     """The first two swept settings that some policy has both of."""
-    pairs = itertools.combinations(swept_dims(result) + policy_axes(result), 2)
+    pairs = itertools.combinations(axes, 2)
     return next((pair for pair in pairs if len(table.dropna(subset=list(pair)))), None)
 
 

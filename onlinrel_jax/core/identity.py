@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from onlinrel_jax.core.result import ON_REQUEST, RUN_DIMS, STATE_OF
+from onlinrel_jax.core.result import AXES, ON_REQUEST, RUN_DIMS, STATE_OF
 
 ENVIRONMENT, ROOT_SEED, POLICY, DEFAULTS, METRICS = IDS = tuple(
     f"id_of_{part}" for part in ("environment", "root_seed", "policy", "defaults", "metrics")
@@ -52,11 +52,17 @@ def setting(result: xr.Dataset, name: str) -> xr.Variable:
 
 
 def over_runs(values: xr.Variable, result: xr.Dataset) -> xr.Variable:
-    """A view with an entry for each run: over the dimensions of a curve, but for its rounds."""
+    """A view with an entry for each run: over a curve's dimensions, but for those within a run."""
+    within = {"round", *axes_in(result)}
     curves = [x for x in result.values() if STATE_OF not in x.attrs]
-    widest = max(curves, key=lambda x: (len(set(RUN_DIMS) & set(x.dims)), x.ndim))
-    sizes = {dim: size for dim, size in widest.sizes.items() if dim != "round"}
+    shapes = [{dim: n for dim, n in x.sizes.items() if dim not in within} for x in curves]
+    sizes = max(shapes, key=lambda x: (len(set(RUN_DIMS) & set(x)), len(x)))
     return values.set_dims(sizes | dict(values.sizes))
+
+
+def axes_in(result: xr.Dataset) -> set[str]:
+    """The names of the further axes of its array metrics and traces."""
+    return {axis for x in result.values() for axis in x.attrs.get(AXES, "").split()}
 
 
 def _settings(described: Any) -> Any:

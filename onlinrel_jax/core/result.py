@@ -58,3 +58,6 @@ def attributes_of(metric: str) -> dict[str, str]:
 
 def is_censored(metric: object) -> bool:
     return metric == "stopping_time"
+
+
+AXES = "axes"

@@ -44,8 +44,8 @@ def plot_regret(
     """Draw each policy's mean curve and band, and return the axes.
 
     Args:
-        result: one result, or {title: result}. A dict, or a swept result, gets a panel for each
-            problem and one legend, and an array of axes comes back.
+        result: one result, or {title: result}. A dict, a swept result or an array metric gets a
+            panel for each problem or element and one legend, and an array of axes comes back.
         ax: the axes to draw on, one for each panel. By default a new figure.
         level, kind, metric: as in `band`.
         per: "round" divides the curve by t, and "sqrt" by √t.
@@ -60,7 +60,7 @@ def plot_regret(
         caption: name the band, its level and the runs, in the title or below the panels.
         figure: the function that makes a new figure.
     """
-    problems, view = problems_in(result), View(metric, per, baseline, ratio)
+    problems, view = problems_in(result, metric), View(metric, per, baseline, ratio)
     layout.check_size(panels=len(problems))
     bands = [view.bands(own, level, kind) for own in problems.values()]
     looks = Looks(order, colors, labels).of(x for own in bands for x in own["policy"].values)
@@ -81,7 +81,7 @@ def plot_regret(
     elif is_single and width is None:
         axes = [figure(layout="constrained").subplots()]
     else:
-        across = usual_columns(result, len(problems))
+        across = usual_columns(result, metric, len(problems))
         axes = layout.panels(list(problems), across, figure, width=width, columns=columns).axes
 
     lines: dict[str, Any] = {}
@@ -89,8 +89,9 @@ def plot_regret(
         lines |= draw_bands(own, each, looks)
     layout.label_axes(axes, "Round", view.name())
     if not (is_single or yscale or ax is not None):
-        tops = [x["mean"].where(x["policy"].isin(list(looks))).max("round").values for x in bands]
-        yscale = layout.scale_for(tops)
+        means = [x["mean"].where(x["policy"].isin(list(looks))) for x in bands]
+        if not any((x < 0).any() for x in means):  # A logarithmic axis would hide that stretch.
+            yscale = layout.scale_for([x.max("round").values for x in means])
     layout.set_scales(axes, xscale=xscale, yscale=yscale)
     drawn = [lines[name] for name in looks]
     if ax is None and not (is_single and width is None):

@@ -48,7 +48,8 @@ def plot_distribution(
     values, and `round` is a recorded one. The other arguments are those of `plot_regret`.
     """
     check_choice("kind", kind, _CAPTIONS)
-    problems = problems_in(result)
+    problems = problems_in(result, metric)
+    layout.check_size(panels=len(problems))
     finals = [Runs.of(own, metric).at(round) for own in problems.values()]
     values = [_by_policy(runs) for runs in finals]
     if not any(values):
@@ -63,7 +64,7 @@ def plot_distribution(
     if kind == "box" and any(np.isinf(own.get(x, 0)).any() for own in values for x in looks):
         raise SettingError("some runs have not stopped, which a box cannot show: use kind 'ecdf'")
 
-    across = usual_columns(result, len(problems))
+    across = usual_columns(result, metric, len(problems))
     drawn = layout.panels(list(problems), across, figure, width=width, columns=columns)
     lines = {}
     for ax, own in zip(drawn.axes, values, strict=True):

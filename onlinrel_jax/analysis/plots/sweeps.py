@@ -44,11 +44,11 @@ def plot_sweep(
 ) -> "Figure":
     """Final regret against a swept setting, with a panel for each value of the others.
 
-    `over` is a dimension of a study's result, such as "dim". Or it is a setting of the policies,
-    such as "alpha", in a study or a `grid`. A policy that lacks the setting is a level line. The
-    other arguments are those of `plot_regret`.
+    `over` is a dimension of a study's result, such as "dim", or an axis of an array metric. Or it
+    is a setting of the policies, such as "alpha", in a study or a `grid`. A policy that lacks the
+    setting is a level line. The other arguments are those of `plot_regret`.
     """
-    over = _axis(result := with_settings(result), over)
+    over = _axis(result := with_settings(result), metric, over)
     table = _with_series(result, summary_table(result, level, kind=kind, metric=metric), [over])
     looks = Looks(order, colors, labels).of(table["series"])
     layout.check_size(lines=len(looks))
@@ -57,7 +57,7 @@ def plot_sweep(
     on_scale = pd.api.types.is_any_real_numeric_dtype(np.array(values))
     places = dict(zip(values, values if on_scale else range(len(values)), strict=True))
 
-    others = [dim for dim in swept_dims(result) if dim != over]
+    others = [dim for dim in swept_dims(result, metric) if dim != over]
     drawn, groups = _panels(table, others, figure, width=width, columns=columns)
     for ax, cell in zip(drawn.axes, groups, strict=True):
         cell = cell.assign(x=cell[over].map(places)).sort_values("x")
@@ -69,6 +69,8 @@ def plot_sweep(
         if len(values) <= 6 or not on_scale:
             ax.set_xticks(list(places.values()), [as_typed(text_of(x)) for x in values])
             ax.set_xticks([], minor=True)
+        elif xscale == "linear" and isinstance(values[0], int):
+            ax.locator_params("x", integer=True)
     layout.label_axes(drawn.axes, over.removeprefix(POLICY_AXIS), metric_name(metric))
     bars = f"Bars: {100 * level:g}% {BANDS[kind]}" if table["runs"].max() > 1 else "No band"
     about = f"At {round_name(table)}. {bars}; {Runs.of(result, metric)}."
@@ -80,12 +82,12 @@ def plot_heatmap(
 ) -> "Figure":
     """Mean final regret over two swept settings, a panel for each policy that has both."""
     result = with_settings(result)
-    x, y = _axis(result, x), _axis(result, y)
+    x, y = _axis(result, metric, x), _axis(result, metric, y)
     table = _with_series(result, summary_table(result, metric=metric), [x, y])
     table = table.dropna(subset=[x, y])
     if x == y or table.empty:
         raise SettingError(f"a heat map needs two settings of one policy, not {x!r} and {y!r}")
-    others = [dim for dim in swept_dims(result) if dim not in (x, y)]
+    others = [dim for dim in swept_dims(result, metric) if dim not in (x, y)]
     drawn, groups = _panels(table, [*others, "series"], figure, inches=(3.6, 2.8))
     scale = layout.scale_for([cell["mean"] for cell in groups])
     for ax, cell in zip(list(drawn.axes), groups, strict=True):
@@ -110,7 +112,7 @@ def plot_differences(
     labels = [f"{a} − {b}" for a, b in table[["policy", "versus"]].drop_duplicates().values]
     layout.check_size(lines=len(labels))
     inches = (2.8 + 0.07 * max(map(len, labels)), 1.1 + 0.2 * len(labels))
-    drawn, groups = _panels(table, swept_dims(result), figure, inches=inches)
+    drawn, groups = _panels(table, swept_dims(result, metric), figure, inches=inches)
     for ax, cell in zip(drawn.axes, groups, strict=True):
         rows = np.arange(len(cell))
         ax.axvline(0, color="0.6", lw=0.8)
@@ -123,9 +125,9 @@ def plot_differences(
     return layout.finish(drawn, f"At {round_name(table)}. {bars}; {Runs.of(result, metric)}.")
 
 
-def _axis(result: xr.Dataset, name: str) -> str:
+def _axis(result: xr.Dataset, metric: str, name: str) -> str:
     axes = {axis.removeprefix(POLICY_AXIS): axis for axis in policy_axes(result)}
-    axes |= {dim: dim for dim in swept_dims(result)}
+    axes |= {dim: dim for dim in swept_dims(result, metric)}
     if name not in axes.values():
         check_choice("the swept setting", name, axes)
     return axes.get(name, name)

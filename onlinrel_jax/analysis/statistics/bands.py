@@ -22,7 +22,7 @@ _FEWEST_UNITS_TO_RESAMPLE = 20
 def band(
     result: xr.Dataset, level: float = 0.95, *, kind: str = "pointwise", metric: str = "regret"
 ) -> xr.Dataset:
-    """The `mean` curve, with `low` and `high`, over (policy, any swept dimensions, round).
+    """The `mean` curve, with `low` and `high`, over (policy, any swept or further axes, round).
 
     With several instances, the instance is the unit of the two confidence bands, which reach
     further on the side of a long tail. One run gives a curve and no band: `low` and `high` are NaN.

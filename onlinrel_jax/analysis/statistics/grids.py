@@ -9,6 +9,7 @@ import xarray as xr
 
 from onlinrel_jax.analysis.statistics.tables import summarize
 from onlinrel_jax.core.checks import is_number
+from onlinrel_jax.core.identity import axes_in
 from onlinrel_jax.core.labels import Label, varied
 from onlinrel_jax.core.result import POLICY_AXIS
 
@@ -30,7 +31,8 @@ def with_settings(result: xr.Dataset) -> xr.Dataset:
 
 
 def policy_axes(result: xr.Dataset) -> list[str]:
-    return [str(name) for name in result.coords if str(name).startswith(POLICY_AXIS)]
+    names = [str(name) for name in result.coords if str(name).startswith(POLICY_AXIS)]
+    return [name for name in names if name not in axes_in(result)]  # As "policy_state_dim_0".
 
 
 def summary_table(result: xr.Dataset, level: float = 0.95, **options: Any) -> pd.DataFrame:

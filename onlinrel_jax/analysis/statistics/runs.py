@@ -1,6 +1,6 @@
 """Finds the independent units among a result's runs. Every error bar rests on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -46,7 +46,7 @@ class Runs:
     instances, a unit is an instance, averaged over its seeds. With one, a unit is a seed.
     """
 
-    recorded: xr.DataArray  # Over policy, instance, seed, round, and any swept dimensions.
+    recorded: xr.DataArray  # Over policy, instance, seed, round, and any swept or further axes.
     _: KW_ONLY
     # Of a replay: the standard error that all runs share, since they read the same log.
     log_error: xr.DataArray | None = None
@@ -56,13 +56,9 @@ class Runs:
 
     @staticmethod
     def of(result: xr.Dataset, metric: str) -> "Runs":
-        if not isinstance(result, xr.Dataset):
-            raise SettingError(f"result must be an xarray Dataset, not {type(result).__name__}")
-        if LOG_ERROR in result and "regret" in str(metric):
-            raise SettingError("the replay of a log has no regret: pass the metric 'reward'")
-        check_choice("metric", metric, metrics_in(result))
+        attrs = variable_of(result, metric).attrs
         check_pooled(result, metric)
-        stops = _stops(result, metric)
+        stops = _stops(result, metric, attrs)
         result = result.drop_vars([*IDS, STOPPED_AFTER], errors="ignore")
         runs = _read(result, metric)
         is_rate = _is_rate(metric, runs.recorded, result.get(f"{metric}_mean", runs.recorded))
@@ -214,6 +210,21 @@ class Summary(Runs):
         return replace(self, recorded=finals, moments=moments)
 
 
+def variable_of(result: xr.Dataset, metric: str) -> xr.DataArray:
+    """The one that holds the metric's runs."""
+    if not isinstance(result, xr.Dataset):
+        raise SettingError(f"result must be an xarray Dataset, not {type(result).__name__}")
+    if LOG_ERROR in result and "regret" in str(metric):
+        raise SettingError("the replay of a log has no regret: pass the metric 'reward'")
+    names = metrics_in(result)
+    if metric not in names and (members := members_of(metric, names)):
+        raise SettingError(
+            f"the metric {metric!r} has several members: name one of {', '.join(members)}"
+        )
+    check_choice("metric", metric, names)
+    return result[metric if metric in result else f"{metric}_final"]
+
+
 def _read(result: xr.Dataset, metric: str) -> Runs:
     if metric not in result:
         return Summary(*summary_parts(result, metric))
@@ -228,8 +239,7 @@ def _read(result: xr.Dataset, metric: str) -> Runs:
     return Runs(curves)
 
 
-def _stops(result: xr.Dataset, metric: str) -> xr.DataArray | None:
-    attrs = result[metric if metric in result else f"{metric}_final"].attrs
+def _stops(result: xr.Dataset, metric: str, attrs: dict) -> xr.DataArray | None:
     if OUTLASTS_STOPPING in attrs or metric in ON_REQUEST.keys() - {"switches"}:
         return None
     if STOPPED_AFTER not in result.variables:
@@ -261,10 +271,15 @@ def is_better_high(metric: str, declared: bool | None) -> bool:
 
 
 def metrics_in(result: xr.Dataset) -> list[str]:
-    others = "arm", ACCEPTED, LOG_ERROR, SECONDS, STOPPED_AFTER, *IDS
+    others = *members_of("arm", result), ACCEPTED, LOG_ERROR, SECONDS, STOPPED_AFTER, *IDS
     names = [str(k) for k, x in result.items() if k not in others and STATE_OF not in x.attrs]
     stems = [x.removesuffix("_mean") for x in names if METRICS.keys().isdisjoint(names)]
     return [x for x in stems if {f"{x}_{part}" for part in SUMMARY_DIMS} <= set(names)] or names
+
+
+def members_of(label: str, names: Iterable[Hashable]) -> list[str]:
+    """Those that a metric or a trace has become: "fit" itself, or "fit.theta" and the like."""
+    return [name for name in map(str, names) if f"{name}.".startswith(f"{label}.")]
 
 
 def main_metric(result: xr.Dataset) -> str:

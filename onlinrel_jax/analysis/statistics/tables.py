@@ -9,6 +9,7 @@ import xarray as xr
 from onlinrel_jax.analysis.statistics.bands import band_of
 from onlinrel_jax.analysis.statistics.experiments import check_paired
 from onlinrel_jax.analysis.statistics.intervals import interval, p_value, student_multiple
+from onlinrel_jax.analysis.statistics.problems import existing
 from onlinrel_jax.analysis.statistics.runs import Runs
 from onlinrel_jax.core.checks import check_choice, check_number
 from onlinrel_jax.core.errors import SettingError
@@ -24,7 +25,7 @@ def summarize(
     metric: str = "regret",
     round: int | None = None,
 ) -> pd.DataFrame:
-    """A row for each policy and swept value, at the last round or at another recorded `round`.
+    """A row for each policy, swept value and element, at the last or another recorded `round`.
 
     The columns are `mean`, its standard error `se`, the band's `low` and `high`, the `median` of
     the runs, and what they describe. The other arguments are those of `band`. For
@@ -48,7 +49,7 @@ def summarize(
     }
     columns |= final.censored() | final.stopped()
     name = kind if runs.unit_count > 1 else "none"
-    table = _frame(columns, when)
+    table = _frame(columns, when, existing(result, metric))
     return table.assign(
         metric=metric, round=table.pop("round"), band=name, level=level, **runs.counts()
     )
@@ -86,11 +87,12 @@ def compare(
     pairs = pairs_of([str(label) for label in finals["policy"].values], baseline)
     paired = runs.differences(*map(list, zip(*pairs, strict=True)))
     difference, error = paired.mean_and_error()
-    tests = 1 if correction == "none" else difference.size
+    exists = existing(result, metric)
+    tests = 1 if correction == "none" else len(pairs) * int(exists.sum())
     low, high = interval(paired, student_multiple(level, runs.unit_count, tests))
     columns = {"difference": difference, "se": error} | paired.censored() | paired.stopped()
     columns |= {"low": low, "high": high, "p_value": p_value(paired)}
-    table = _frame(columns, finals["round"]).reset_index()
+    table = _frame(columns, finals["round"], exists).reset_index()
     when = table.pop("round")
     labels = np.array(pairs)[table.pop("policy")]
     table.insert(0, "policy", labels[:, 0])
@@ -123,7 +125,10 @@ def adjusted(p_values: np.ndarray, correction: str) -> np.ndarray:
     return np.minimum(ascending[np.argsort(order)], 1)
 
 
-def _frame(columns: dict[str, xr.DataArray], rounds: xr.DataArray) -> pd.DataFrame:
+def _frame(
+    columns: dict[str, xr.DataArray], rounds: xr.DataArray, exists: xr.Variable
+) -> pd.DataFrame:
     table = xr.Dataset({name: x.reset_coords(drop=True) for name, x in columns.items()})
-    table["round"] = rounds.variable
-    return table.to_dataframe(dim_order=table[next(iter(columns))].dims)
+    table = table.assign(round=rounds.variable, _exists=exists)
+    rows = table.to_dataframe(dim_order=table[next(iter(columns))].dims)
+    return rows.loc[rows.pop("_exists")]

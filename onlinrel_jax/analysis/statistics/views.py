@@ -63,7 +63,7 @@ class View(NamedTuple):
         others = curves.sel(policy=baseline, drop=True)
         # By the delta method, these have the ratio of the means for their mean, and its error.
         mean = others.mean(RUN_DIMS, skipna=False)
-        mean = mean.where(mean > 0)
+        mean = mean.where(mean != 0)
         ratio = curves.mean(RUN_DIMS, skipna=False) / mean
         linear = ratio + (curves - ratio * others) / mean
         linear = linear.transpose(*curves.dims).rename(curves.name)
