@@ -2,14 +2,15 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from onlinrel_jax.analysis.statistics.runs import Runs, is_better_high
+from onlinrel_jax.analysis.statistics.problems import swept_dims
+from onlinrel_jax.analysis.statistics.runs import Runs, is_better_high, members_of
 from onlinrel_jax.analysis.statistics.tables import summarize
 from onlinrel_jax.core.checks import as_count, check_choice, check_kind
 from onlinrel_jax.core.environment import Environment
@@ -72,7 +73,7 @@ def pick_best(
         environment, horizon: as in `simulate`.
         instances: how many to pick on.
         held_out: how many to judge on.
-        metric: what to pick by, at the horizon.
+        metric: what to pick by, at the horizon. It must be one number a run.
         higher_is_better: by default true only of "reward", "stopped" and "covered".
         options: those of `simulate`, such as `seeds`.
 
@@ -92,7 +93,7 @@ def pick_best(
     if metric in ON_REQUEST:
         options.setdefault("metrics", [metric])
     asked = {name: options[name] for name in ("metrics", "traces") if name in options}
-    check_choice("metric", metric, Request.checked(members, environment, horizon, **asked).metrics)
+    check_metric(metric, Request.checked(members, environment, horizon, **asked).metrics)
 
     with warnings.catch_warnings(action="ignore", category=PolicyWarning):  # The winners' matter.
         trials = simulate(members, environment, horizon, instances=trial_instances, **options)
@@ -102,6 +103,12 @@ def pick_best(
     best = {family: members[label] for family, label in labels.items()}
     result = simulate(best, environment, horizon, instances=held_out, **options)
     return Picked(best, labels, result, trials, metric)
+
+
+def check_metric(metric: str, labels: Collection[str]) -> None:
+    """A dict's members, such as "fit.error", are known only from the result."""
+    if not any(members_of(label, [metric]) for label in labels):
+        check_choice("metric", metric, labels)
 
 
 def instances_to_pick_on(environment: Environment, count: Any) -> range:
@@ -118,6 +125,11 @@ def winners(
     trials: xr.Dataset, families: Families, metric: str, higher_is_better: bool | None
 ) -> dict[str, str]:
     """The label of each family's best, in a result without swept dimensions."""
+    if axes := swept_dims(trials, metric):
+        raise SettingError(
+            f"the metric {metric!r} is an array over {', '.join(axes)}, which puts the settings "
+            "in no one order: pick by a metric that is one number a run"
+        )
     runs = Runs.of(trials, metric).at(None)
     sign = -1 if is_better_high(metric, higher_is_better) else 1
     losses = sign * runs.mean_and_error()[0].to_series()

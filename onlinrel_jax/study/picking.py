@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 from onlinrel_jax.analysis.statistics.runs import is_better_high
-from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.search import picking
@@ -31,7 +30,7 @@ class Picking:
         first = sweep.requests[0]
         with at("pick_best"):
             instances = picking.instances_to_pick_on(first.environment, count)
-            check_choice("metric", self._metric, first.metrics)
+            picking.check_metric(self._metric, first.metrics)
             self._high = is_better_high(self._metric, declared)
             if any(x in first.instances for x in instances):
                 raise SettingError(f"the study's instances must lie below {FIRST_SEARCH_INDEX:,}")
