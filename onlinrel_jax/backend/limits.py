@@ -1,11 +1,10 @@
 """The memory and cores that this process may use. Under Slurm or Docker, the machine has more."""
 
 import contextlib
-import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import joblib
 import psutil
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -15,29 +14,21 @@ _MEMORY_FILES = [
     ("memory.high", "memory.current", ""),  # Beyond it, a process all but stands still.
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 ]
-_NO_LIMIT = (OSError, ValueError)  # The file is absent, or says "max".
 
 
 def free_memory() -> int:
     """On the host, in bytes."""
-    return max(0, min(psutil.virtual_memory().available, *_left_by_limits(), 2**63))
+    return max(0, min([psutil.virtual_memory().available, *_left_by_limits()]))
 
 
 def usable_cores() -> int:
-    # Only Linux can confine a process to some of them.
-    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
-    for group in _groups("cpu"):
-        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-            with contextlib.suppress(*_NO_LIMIT):
-                quota, period = (int(x) for name in names for x in _words(group / name))
-                counts.append(math.ceil(quota / period) if quota > 0 else None)
-    return min(filter(None, counts), default=1)
+    return joblib.cpu_count()
 
 
 def _left_by_limits() -> Iterator[int]:
-    for group in _groups("memory"):
+    for group in _groups():
         for limit, used, prefix in _MEMORY_FILES:
-            with contextlib.suppress(*_NO_LIMIT):
+            with contextlib.suppress(OSError, ValueError):  # A file is absent, or says "max".
                 left = int(*_words(group / limit)) - int(*_words(group / used))
                 words = _words(group / "memory.stat")
                 totals = dict(zip(words[::2], map(int, words[1::2]), strict=True))
@@ -51,11 +42,11 @@ def _left_by_limits() -> Iterator[int]:
                 yield most - taken
 
 
-def _groups(controller: str) -> Iterator[Path]:
+def _groups() -> Iterator[Path]:
     """The folders of this process's control group and of those above it, whose limits all hold."""
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
+        if not controllers or "memory" in controllers.split(","):
             own = Path(path.lstrip("/"))
             yield from (_CGROUPS / controllers / group for group in (own, *own.parents))
 

@@ -10,9 +10,7 @@ VERSION_2 = {
     "job/memory.max": "9000",
     "job/memory.current": "5000",
     "job/memory.stat": "anon 4000\nactive_file 300\ninactive_file 700",
-    "job/cpu.max": "50000 100000",
     "job/step/memory.max": "max",
-    "job/step/cpu.max": "max 100000",
 }
 THROTTLED = VERSION_2 | {"job/memory.max": "20000", "job/memory.high": "9000"}
 VERSION_1_IN_A_CONTAINER = {
@@ -20,19 +18,22 @@ VERSION_1_IN_A_CONTAINER = {
     "memory/memory.limit_in_bytes": "9000",
     "memory/memory.usage_in_bytes": "5000",
     "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 1000",
-    "cpu,cpuacct/cpu.cfs_quota_us": "100000",
-    "cpu,cpuacct/cpu.cfs_period_us": "100000",
 }
 
 
 @pytest.mark.parametrize("files", [VERSION_2, THROTTLED, VERSION_1_IN_A_CONTAINER])
-def test_a_control_group_limits_memory_and_cores(files, tmp_path, monkeypatch):
+def test_a_control_group_limits_memory(files, tmp_path, monkeypatch):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(limits, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
-    assert (limits.free_memory(), limits.usable_cores()) == (5000, 1)
+    assert limits.free_memory() == 5000
+
+
+def test_a_user_can_leave_cores_to_others(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert limits.usable_cores() == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
