@@ -33,6 +33,11 @@ def cache_compilations(*, most_bytes: float = 1e9) -> Path:
 
 
 def _prune(folder: Path, most_bytes: float) -> None:
+    """JAX's `jax_compilation_cache_max_size` would not do.
+
+    With it, one entry without its "-atime" file, as a killed process can leave, makes every later
+    write fail with a warning. It also reads a file for each entry at each write, under one lock.
+    """
     with contextlib.suppress(OSError):  # It may be missing, or another process may be pruning it.
         entries = [(x.stat(), x.path) for x in os.scandir(folder) if x.name.endswith("-cache")]
         for stat, path in sorted(entries, key=lambda x: -max(x[0].st_atime, x[0].st_mtime)):

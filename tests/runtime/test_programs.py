@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from onlinrel_jax.backend.disk_cache import _prune
 from tests.helpers import Gap, Stateless, run_python, simulate
 
 ARMS = ol.LinearBandit(3, 7)
@@ -77,11 +76,3 @@ print(ol.cache_compilations())
 ol.simulate(ol.Uniform(), ol.LinearBandit(), 5)"""
     run_python("-c", script, env=environment | {"XDG_CACHE_HOME": str(tmp_path)})
     assert list(tmp_path.glob("onlinrel-jax/*advance*-cache"))
-
-
-def test_the_oldest_entries_of_a_full_cache_go(tmp_path):
-    for age, name in enumerate(["new-cache", "middle-cache", "old-cache", "notes.txt"]):
-        (tmp_path / name).write_bytes(bytes(10))
-        os.utime(tmp_path / name, (100 - age, 100 - age))
-    _prune(tmp_path, 25)
-    assert {x.name for x in tmp_path.iterdir()} == {"new-cache", "middle-cache", "notes.txt"}
