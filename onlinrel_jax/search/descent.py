@@ -58,11 +58,12 @@ class _Turns(NamedTuple):
     step: Any
 
 
-def damped_sgd(learning_rate: Any) -> Any:
+def damped_sgd(learning_rate: Any, patience: Any) -> Any:
     """Clipped SGD that slows down for a setting each time that it turns back (Kesten, 1958).
 
     No one rate suits all problems: regret is a hundred times more curved on some than on others.
-    Far from the minimum the gradient keeps its sign, and the pace stays high.
+    Far from the minimum the gradient keeps its sign, and the pace stays high. `patience` says, for
+    each number, how many turns count as one.
     """
     import optax
 
@@ -71,7 +72,7 @@ def damped_sgd(learning_rate: Any) -> Any:
 
     def update(step: Any, turns: Any, point: Any = None) -> tuple[Any, _Turns]:
         count = turns.count + (step * turns.step < 0)
-        return step / jnp.sqrt(1 + count**2 / 4), _Turns(count, step)
+        return step / jnp.sqrt(1 + (count / patience) ** 2 / 4), _Turns(count, step)
 
     damping = optax.GradientTransformation(init, update)
     return optax.chain(optax.sgd(learning_rate), optax.clip_by_global_norm(_LONGEST_STEP), damping)

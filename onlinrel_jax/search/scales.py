@@ -2,9 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, logit
 
@@ -13,6 +16,8 @@ from onlinrel_jax.core.component import Component
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.policies.warm_start import WarmStart
+
+_MOST_NUMBERS = 1000  # Each pair of perturbations shows the slope in one direction only.
 
 
 class Positive(NamedTuple):
@@ -39,90 +44,171 @@ class Interval(NamedTuple):
 
     @property
     def limits(self) -> tuple[float, float]:
-        reach = 15 if math.isfinite(self.high) else 30 if math.isfinite(self.low) else math.inf
+        reach = (math.inf, 30, 15)[sum(map(math.isfinite, self))]
         return -reach, reach
 
     def place(self, value: float) -> float:
-        if math.isfinite(self.high):
-            return logit((value - self.low) / (self.high - self.low))
-        return math.log(value - self.low) if math.isfinite(self.low) else value
+        if math.isinf(self.high):
+            return math.log(value - self.low) if math.isfinite(self.low) else value
+        if math.isinf(self.low):
+            return -math.log(self.high - value)
+        return logit((value - self.low) / (self.high - self.low))
 
     def value(self, place: float) -> float:
         place = float(np.clip(place, *self.limits))
-        if math.isfinite(self.high):
-            return self.low + (self.high - self.low) * float(expit(place))
-        return self.low + math.exp(place) if math.isfinite(self.low) else place
+        if math.isinf(self.high):
+            return self.low + math.exp(place) if math.isfinite(self.low) else place
+        if math.isinf(self.low):
+            return self.high - math.exp(-place)
+        return self.low + (self.high - self.low) * float(expit(place))
 
 
-def settings_of(policy: Policy) -> dict[str, tuple[float, Any]]:
-    """The value and the default of each that can be tuned, with those of policies that it wraps.
+class Setting(NamedTuple):
+    """A number or an array within a policy."""
 
-    Where two have one name, the inner or later one is known by its path, as "policy.alpha".
-    """
-    return {name: (value, default) for name, (_, value, default) in _named(policy).items()}
-
-
-def with_settings(policy: Policy, values: Mapping[str, float]) -> Policy:
-    def replaced(owner: Any, path: tuple[str, ...], value: float) -> Any:
-        new: Any = replaced(getattr(owner, path[0]), path[1:], value) if path[1:] else value
-        if isinstance(owner, WarmStart):  # Its constructor does not take its fields.
-            return owner.around(new)
-        return dataclasses.replace(owner, **{path[0]: new})
-
-    for name, value in values.items():
-        policy = replaced(policy, _named(policy)[name][0], value)
-    return policy
+    path: tuple[Any, ...]  # Of fields, indices and keys.
+    start: Any
+    default: Any
 
 
-def _named(policy: Policy) -> dict[str, tuple[tuple[str, ...], float, Any]]:
-    named: dict[str, tuple[tuple[str, ...], float, Any]] = {}
-    owners: list[tuple[tuple[str, ...], Any]] = [((), policy)]
-    for above, owner in owners:  # It grows on the way, so outer settings come first.
-        for field in dataclasses.fields(owner):
-            path, value = (*above, field.name), getattr(owner, field.name)
-            if field.metadata.get("static"):
-                continue
-            if isinstance(value, Component):
-                owners.append((path, value))
-            elif isinstance(value, float):
-                name = ".".join(path) if field.name in named else field.name
-                named[name] = path, value, field.default
-    return named
+class Space:
+    """The settings in `over`, laid end to end as one point, with a scale for each number."""
 
+    def __init__(self, policy: Policy, over: Any) -> None:
+        over = [over] if isinstance(over, str) else over
+        given = over if isinstance(over, Mapping) else dict.fromkeys(over)
+        if not given:
+            raise SettingError("over is empty: name a setting to tune")
+        self.policy, self.settings = policy, _chosen(policy, list(given))
+        self.sizes = [np.size(x.start) for x in self.settings.values()]
+        if (total := sum(self.sizes)) > _MOST_NUMBERS:
+            raise SettingError(
+                f"over names {total:,} numbers, and tune can move at most {_MOST_NUMBERS:,}: "
+                "let the policy compute its array from fewer"
+            )
+        self.labels: list[str] = []
+        self.start: list[float] = []
+        self.scales: list[Positive | Interval] = []
+        for name, ends in given.items():
+            self._add(name, ends)
 
-def scales_for(policy: Policy, over: Any) -> dict[str, Positive | Interval]:
-    over = [over] if isinstance(over, str) else over
-    given = over if isinstance(over, Mapping) else dict.fromkeys(over)
-    if not given:
-        raise SettingError("over is empty: name a setting to tune")
-    settings = settings_of(policy)
-    scales: dict[str, Positive | Interval] = {}
-    for name, ends in given.items():
-        check_choice("over", name, settings)
-        start, default = settings[name]
-        scale = _positive(name, start, default) if ends is None else _interval(name, start, ends)
+    def _add(self, name: str, ends: Any) -> None:
+        starts, default = np.asarray(self.settings[name].start, float), self.settings[name].default
+        has_default = _is_numeric(default) and np.shape(default) == starts.shape
+        defaults, scales = np.asarray(default if has_default else starts, float), []
+        for index in np.ndindex(starts.shape):
+            label, start = f"{name}{list(index) or ''}", starts.item(index)
+            typical = defaults.item(index) if defaults[index] > 0 else start
+            if ends is None and not (start >= 0 and 0 < typical < math.inf):
+                raise SettingError(f"{label} is not positive: {_hint(name)}")
+            scales.append(Positive(typical / 4) if ends is None else _interval(label, start, ends))
+            self.labels.append(label)
+            self.start.append(scales[-1].place(start))
+        self.scales += scales
         try:
             for far in (-10, 10):
-                with_settings(policy, {name: scale.value(far)})
+                self.policy_with({name: np.reshape([x.value(far) for x in scales], starts.shape)})
         except SettingError as error:
             raise SettingError(f"tuning could make {name} invalid: {_hint(name)}") from error
-        scales[name] = scale
-    return scales
+        except TypeError as error:
+            cure = "let each __init__ take its class's fields by name"
+            raise SettingError(f"{name} cannot be changed ({error}): {cure}") from error
+
+    def numbers_at(self, point: Any) -> dict[str, float]:
+        places = zip(self.labels, self.scales, np.asarray(point).tolist(), strict=True)
+        return {label: scale.value(place) for label, scale, place in places}
+
+    def settings_at(self, point: Any) -> dict[str, Any]:
+        parts = np.split(np.array([*self.numbers_at(point).values()]), np.cumsum(self.sizes)[:-1])
+        return {
+            name: part.reshape(np.shape(setting.start)) if np.ndim(setting.start) else part.item()
+            for (name, setting), part in zip(self.settings.items(), parts, strict=True)
+        }
+
+    def policy_with(self, values: Mapping[str, Any]) -> Policy:
+        policy = self.policy
+        for name, value in values.items():
+            setting = self.settings[name]
+            policy = _replaced(policy, setting.path, _like(setting.start, value))
+        return policy
 
 
-def _positive(name: str, start: float, default: Any) -> Positive:
-    typical = default if is_number(default) and default > 0 else start
-    if start < 0 or typical == 0:
-        raise SettingError(f"{name} is not positive: {_hint(name)}")
-    return Positive(typical / 4)
+def _chosen(policy: Policy, names: list[Any]) -> dict[str, Setting]:
+    """A setting goes by its path if its name is taken, or if it lies in a tuple, list or dict."""
+    free: dict[str, Setting] = {}
+    obstacles: dict[str, str] = {}
+    owners: list[tuple[tuple[Any, ...], Any, bool]] = [((), policy, False)]
+    for above, owner, by_path in owners:  # It grows on the way, so outer settings come first.
+        by_path = by_path or not isinstance(owner, Component)
+        for key, value, default, is_static in _parts(owner):
+            path = (*above, key)
+            name = ".".join(map(str, path)) if by_path or key in free else key
+            if not _is_numeric(value):
+                if not is_static and isinstance(value, Component | tuple | list | dict):
+                    owners.append((path, value, by_path))
+            elif not jnp.issubdtype(np.asarray(value).dtype, jnp.floating):
+                obstacles[name] = (
+                    "it is an integer, or holds integers, and tune moves only floats: write it as "
+                    "floats if it may be a fraction, or else search it with ol.pick_best"
+                )
+            elif is_static:
+                obstacles[name] = "it is static, so each value would need a compilation"
+            else:
+                free[name] = Setting(path, value, default)
+    for name in names:
+        if isinstance(name, str) and name in obstacles and name not in free:
+            raise SettingError(f"{name} cannot be tuned: {obstacles[name]}")
+        check_choice("over", name, free)
+    return {name: free[name] for name in names}
+
+
+def _parts(owner: Any) -> Iterator[tuple[Any, Any, Any, bool]]:
+    """The key, the value and the default of each, and whether it is static."""
+    if isinstance(owner, WarmStart):  # What it has learnt is no setting.
+        yield "policy", owner.policy, None, False
+    elif isinstance(owner, Component):
+        for x in dataclasses.fields(owner):
+            yield x.name, getattr(owner, x.name), x.default, x.metadata.get("static", False)
+    else:
+        for key, value in owner.items() if isinstance(owner, dict) else enumerate(owner):
+            yield key, value, None, False
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return bool(value) and all(map(is_number, value))
+    if isinstance(value, np.ndarray | jax.Array):
+        return value.size > 0 and jnp.issubdtype(value.dtype, jnp.number)
+    return is_number(value)
+
+
+def _like(start: Any, value: Any) -> Any:
+    """As the kind of thing that the policy was given."""
+    if isinstance(start, tuple | list):
+        return jax.tree.unflatten(jax.tree.structure(start), value.tolist())
+    if isinstance(start, jax.Array):
+        return jnp.asarray(value)
+    return np.array(value) if isinstance(start, np.ndarray) else float(value)
+
+
+def _replaced(owner: Any, path: tuple[Any, ...], value: Any) -> Any:
+    if not path:
+        return value
+    key, is_component = path[0], isinstance(owner, Component)
+    new = _replaced(getattr(owner, key) if is_component else owner[key], path[1:], value)
+    if isinstance(owner, WarmStart):  # Its constructor does not take its fields.
+        return owner.around(new)
+    if is_component:
+        return dataclasses.replace(owner, **{key: new})
+    if isinstance(owner, dict):
+        return owner | {key: new}
+    return eqx.tree_at(lambda x: x[key], owner, new)
 
 
 def _interval(name: str, start: float, ends: Any) -> Interval:
     if np.shape(ends) != (2,) or not all(map(is_number, ends)):
         raise SettingError(f"the range of {name} must be (low, high), not {ends!r}")
     low, high = ends
-    if math.isinf(low) and math.isfinite(high):
-        raise SettingError(f"the range of {name} has an upper end, so it needs a lower one")
     if not low < start < high:
         raise SettingError(f"{name} must start inside its range ({low}, {high})")
     return Interval(low, high)

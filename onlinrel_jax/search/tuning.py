@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.linalg import block_diag
 
 from onlinrel_jax.analysis.statistics.tables import summarize
 from onlinrel_jax.backend.devices import keeps_to_its_device
@@ -23,12 +24,13 @@ from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.result import STOPPED_AFTER
 from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, Move, damped_sgd, descend
-from onlinrel_jax.search.scales import scales_for, settings_of, with_settings
+from onlinrel_jax.search.scales import Space
 from onlinrel_jax.search.stopping import stopped_early
 from onlinrel_jax.vetting.fingerprint import tracing_once
 
 _NEIGHBOURS = (-5, -1.5, -0.4, -0.1, 0.1, 0.4, 1.5, 5)  # Distances on a setting's scale.
 _NOTABLE_SHARE = 0.03
+_MOST_DIRECTIONS = 8  # In which an array's neighbours lie.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -36,18 +38,19 @@ class Tuned:
     """What `tune` found.
 
     Attributes:
-        policy, settings: the answer.
+        policy, settings: the answer. An array, tuple or list is a NumPy array in `settings`.
         result: the policies "start" and "tuned", on instances that tuning never saw.
-        history: a row a step, with the settings and the mean regret of their perturbations.
+        history: a row a step, with the settings and the mean regret of their perturbations. An
+            array has a column for each element, as "weights[0]".
     """
 
     policy: Policy
-    settings: dict[str, float]
+    settings: dict[str, Any]
     result: xr.Dataset
     history: pd.DataFrame
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value:.4g}" for name, value in self.settings.items())
+        settings = _shown(self.settings)
         table = summarize(self.result)[["mean", "se", "runs"]].rename_axis(None)
         return f"{type(self.policy).__name__}({settings})\nRegret on held-out instances:\n{table}"
 
@@ -79,6 +82,7 @@ def tune(
         environment, horizon, root_seed, dtype, device, progress: as in `simulate`.
         over: the names of positive settings; or {name: (low, high)} for an open range, such as
             {"delta": (0, 1)}, with None for a positive one. docs/tuning.md gives the scales.
+            A setting may be an array of floats, or a path such as "policies.0.alpha".
         optimizer: an optax factory, which is given `learning_rate`, or a built optimiser. It
             descends the logarithm of mean regret. By default SGD, with no step longer than 0.5,
             and shorter ones for a setting that has turned back.
@@ -86,7 +90,7 @@ def tune(
         steps: how many steps to take. The answer is the average of the last third. With the
             default optimiser and rate, it takes as many again from a clearly better setting, if it
             then sees one.
-        pairs: opposite perturbations in a step.
+        pairs: opposite perturbations in a step. A large array needs more.
         spread: their standard deviation on each setting's scale. It shrinks to a tenth.
         instances: fresh instances in a step.
         held_out: instances on which the start and the answer are then compared.
@@ -98,7 +102,7 @@ def tune(
     check_kind("environment", environment, Environment)
     if environment.log():
         raise SettingError("environment is a log, which has no regret to lower")
-    scales = scales_for(policy, over)
+    space = Space(policy, over)
     steps, pairs = as_count("steps", steps), as_count("pairs", pairs, most=500)
     instances = as_count("instances", instances, most=(FIRST_SEARCH_INDEX - 2) // steps)
     held_out = as_count("held_out", held_out, most=FIRST_SEARCH_INDEX)
@@ -109,13 +113,10 @@ def tune(
     descents = 2 if optimizer is None and learning_rate is None else 1
     to_check_on = range(FIRST_SEARCH_INDEX, FIRST_SEARCH_INDEX + held_out)
     if optimizer is None:
-        optimizer = damped_sgd(learning_rate or 10.0)
+        # An element often turns back only because the others' perturbations drown its slope.
+        optimizer = damped_sgd(learning_rate or 10.0, np.sqrt(np.repeat(space.sizes, space.sizes)))
     elif callable(optimizer):
         optimizer = optimizer(learning_rate or 0.1)
-
-    def settings_at(point: Any) -> dict[str, float]:
-        places = zip(scales.items(), np.asarray(point).tolist(), strict=True)
-        return {name: scale.value(place) for (name, scale), place in places}
 
     def play(policies: dict[str, Policy], **runs: Any) -> xr.Dataset:
         shared = {"root_seed": root_seed, "dtype": dtype, "device": device, "progress": False}
@@ -123,8 +124,8 @@ def tune(
 
     def regrets_at(points: Any, instances: Any) -> np.ndarray:
         """[point, instance]"""
-        trials = enumerate(map(settings_at, points))
-        policies = {f"{number}: {x}": with_settings(policy, x) for number, x in trials}
+        trials = enumerate(map(space.settings_at, points))
+        policies = {f"{number}: {_shown(x)}": space.policy_with(x) for number, x in trials}
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Once is enough.
             result = play(policies, instances=instances, record=1)
         if (result[STOPPED_AFTER] < horizon).any():
@@ -135,8 +136,8 @@ def tune(
         first = FIRST_SEARCH_INDEX + step * instances
         return regrets_at(trials, range(first, first + instances)).mean(1)
 
-    limits = np.transpose([scale.limits for scale in scales.values()])
-    point: Any = [scale.place(settings_of(policy)[name][0]) for name, scale in scales.items()]
+    limits = np.transpose([scale.limits for scale in space.scales])
+    point: Any = space.start
     moves: list[Move] = []
     for _ in range(descents):
         moves += descend(
@@ -152,15 +153,16 @@ def tune(
             progress=progress,
         )
         last_third = np.array([move.after for move in moves[2 * steps // 3 - steps :]])
-        rival = _rival_of(last_third, lambda points: regrets_at(points, to_check_on))
+        directions = _directions(last_third.mean(0) - point, space.sizes)
+        rival = _rival_of(last_third, directions, lambda points: regrets_at(points, to_check_on))
         if not (rival and rival.is_better):
             break
         point = rival.point.clip(*limits)
     if rival:
-        warnings.warn(rival.warning(settings_at(rival.point)), stacklevel=4)  # Two decorators.
-    history = [settings_at(move.before) | {"regret": move.losses.mean()} for move in moves]
-    settings = settings_at(last_third.mean(0))
-    tuned = with_settings(policy, settings)
+        warnings.warn(rival.warning(space.settings_at(rival.point)), stacklevel=4)  # 2 decorators.
+    history = [space.numbers_at(move.before) | {"regret": move.losses.mean()} for move in moves]
+    settings = space.settings_at(last_third.mean(0))
+    tuned = space.policy_with(settings)
     result = play({"start": policy, "tuned": tuned}, instances=held_out)
     return Tuned(tuned, settings, result, pd.DataFrame(history).rename_axis("step"))
 
@@ -176,23 +178,49 @@ class _Rival(NamedTuple):
     def is_better(self) -> bool:
         return self.regret < self.of_answer
 
-    def warning(self, settings: dict[str, float]) -> str:
+    def warning(self, settings: dict[str, Any]) -> str:
         sign, cure = "was still among its last steps, with", "raise steps, or lower learning_rate"
         if self.is_better:
             sign, cure = "has", "start from there, or raise steps"
-        place = ", ".join(f"{name}={value:.4g}" for name, value in settings.items())
+        place = _shown(settings)
         return (
             f"tuning has not settled: {place} {sign} a regret of {self.regret:.4g}, and the "
             f"answer has {self.of_answer:.4g}: {cure}"
         )
 
 
-def _rival_of(path: np.ndarray, regrets_at: Callable[[Any], np.ndarray]) -> _Rival | None:
+def _shown(settings: dict[str, Any]) -> str:
+    def brief(value: Any) -> str:
+        formatter: Any = {"all": "{:.4g}".format}
+        text = np.array2string(np.array(value), separator=", ", formatter=formatter, threshold=12)
+        return " ".join(text.split())
+
+    return ", ".join(f"{name}={brief(value)}" for name, value in settings.items())
+
+
+def _directions(travelled: np.ndarray, sizes: list[int]) -> np.ndarray:
+    """[direction, number]: each number alone, but for those of a large array.
+
+    They move together: all one way, the way that they have come, and a block at a time.
+    """
+    blocks = []
+    for way in np.split(travelled, np.cumsum(sizes)[:-1]):
+        rows: Any = np.eye(len(way))
+        if len(way) > _MOST_DIRECTIONS:
+            parts = [x.sum(0) for x in np.array_split(rows, _MOST_DIRECTIONS - 2)]
+            rows = [rows.sum(0), way / (abs(way).max() or 1), *parts]
+        blocks.append(rows)
+    return block_diag(*blocks)
+
+
+def _rival_of(
+    path: np.ndarray, directions: np.ndarray, regrets_at: Callable[[Any], np.ndarray]
+) -> _Rival | None:
     """Play the answer beside its neighbours, and beside outer points of the path."""
     answer = path.mean(0)
-    neighbours = answer + np.kron(np.eye(len(answer)), np.reshape(_NEIGHBOURS, (-1, 1)))
+    neighbours = answer + np.kron(directions, np.reshape(_NEIGHBOURS, (-1, 1)))
     fifth = len(path) // 5  # A stray step or two is no sign of trouble.
-    outer = path[path.argsort(0)[[fifth, -1 - fifth]].ravel()]
+    outer = path[(path @ directions.T).argsort(0)[[fifth, -1 - fifth]].ravel()]
     points = np.vstack([neighbours, outer])
     try:
         own, *others = regrets_at([answer, *points])
