@@ -1,5 +1,6 @@
 """Small policies, environments and results that several test files use."""
 
+import dataclasses
 import subprocess
 import sys
 from functools import partial
@@ -101,6 +102,27 @@ class Aiming(Stateless):
 
     def select(self, state, offer, key):
         return ol.Choice((ol.random.uniform(key) > 0.1 + abs(self.place - 0.25)).astype(int))
+
+
+class Holder(ol.Policy):
+    """The first of its policies chooses, and all learn. It says nothing of their reports."""
+
+    policies: tuple
+
+    def init(self, problem, key):
+        return {"own": 0, "parts": [x.init(problem, key) for x in self.policies]}
+
+    def select(self, state, offer, key):
+        choice = self.policies[0].select(state["parts"][0], offer, key)
+        if choice.state is None:
+            return choice
+        return dataclasses.replace(
+            choice, state=state | {"parts": [choice.state, *state["parts"][1:]]}
+        )
+
+    def update(self, state, feedback):
+        pairs = zip(self.policies, state["parts"], strict=True)
+        return state | {"parts": [x.update(own, feedback) for x, own in pairs]}
 
 
 class Gap(ol.Environment):

@@ -35,6 +35,7 @@ STOPPED_AFTER = "stopped_after"
 OUTLASTS_STOPPING = "outlasts_stopping"
 # The attributes of a kept state's variable: its policy's label, and its path in the state.
 STATE_OF, LEAF = "state_of", "leaf"
+AXES = "axes"  # The attribute that names the further dimensions of a metric which reads an array.
 
 # In summary mode each metric is stored as these variables, such as "regret_final".
 SUMMARY_DIMS = {
@@ -58,6 +59,3 @@ def attributes_of(metric: str) -> dict[str, str]:
 
 def is_censored(metric: object) -> bool:
     return metric == "stopping_time"
-
-
-AXES = "axes"

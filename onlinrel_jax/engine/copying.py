@@ -42,10 +42,16 @@ class _Watched(Copies):
             raise SettingError(self._refusal("it reads the arms' variances"))
         if isinstance(policy, Policy) and not (policy.plays_scores() or policy.rule()):
             raise SettingError(self._refusal("it is no IndexPolicy"))
+        if self._scores(of_arm(state.models, 0), alone(offer, jnp.int32(0)), key).shape[-1:] != (
+            1,
+        ):
+            raise SettingError(self._refusal(_NOT_ALONE))
         choice = super().select(state, offer, key)
         model, own = of_arm(state.models, choice.arm), alone(offer, choice.arm)
         self._check_sources(model, own, choice.note, key)
-        every = dataclasses.replace(offer, features=own.features + 0 * offer.features)
+        every = dataclasses.replace(
+            offer, features=jnp.broadcast_to(own.features, offer.features.shape)
+        )
         together, apart = (self._scores(model, x, key) for x in (every, own))
         agree = jnp.isclose(together, apart, 1e-3, 1e-4, equal_nan=True) | ~offer.available
         faults = {self._refusal(_NOT_ALONE): ~agree.all()}

@@ -24,7 +24,7 @@ from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.learners.ridge import Ridge
 from onlinrel_jax.policies.order import Order
-from onlinrel_jax.policies.settings import count
+from onlinrel_jax.policies.settings import check_leaves_no_notes, count
 
 
 class ForcedState(NamedTuple):
@@ -69,6 +69,7 @@ class ForcedSampling(Policy):
         return self.learner.bounds(state.whole, offer)
 
     def select(self, state: ForcedState, offer: Offer, key: PRNGKeyArray) -> Choice:
+        check_leaves_no_notes(self, self.learner, state.whole, offer)
         rough = computed_once(self.learner.bounds(state.forced, offer).estimate)
         forced = self._forced(state.order, offer)
         near = rough >= jnp.where(offer.available, rough, -jnp.inf).max() - self.margin / 2

@@ -11,7 +11,8 @@ from onlinrel_jax.core.checks import as_count, check_choice, check_number
 from onlinrel_jax.core.defaults import Default, Excess, excess
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.policy import Learner, Problem
+from onlinrel_jax.core.parts import name_of
+from onlinrel_jax.core.policy import Learner, Offer, Problem
 
 Schedule = Callable[[Array], ArrayLike]
 Optimizer = str | Callable[..., Any]
@@ -78,6 +79,12 @@ def needs_of_delta(policy: Learner) -> set[Need]:
         for path, value in parts
     )
     return {Need.LINEAR} if is_ours_to_keep else set()
+
+
+def check_leaves_no_notes(holder: Learner, learner: Learner, state: Any, offer: Offer) -> None:
+    """For a holder whose own note takes the place of its learner's."""
+    if jax.eval_shape(lambda: learner.note_for(state, offer, jnp.int32(0))) is not None:
+        raise SettingError(f"{name_of(holder)} cannot hold {name_of(learner)}, which leaves notes")
 
 
 def theta_bound_for(problem: Problem, theta_bound: float | str) -> Float[Array, ""]:

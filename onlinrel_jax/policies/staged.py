@@ -30,6 +30,7 @@ from onlinrel_jax.core.policy import (
     best_arm,
 )
 from onlinrel_jax.core.wrapper import PASSED_ON, Wrapper
+from onlinrel_jax.policies.settings import check_leaves_no_notes
 
 EXPLORE = ("widest", "ucb")
 _STAGES_AT_A_TIME = 12
@@ -103,6 +104,7 @@ class StagedPolicy(Policy):
         return StagedState(learners, horizon, arms)
 
     def select(self, state: StagedState, offer: Offer, key: PRNGKeyArray) -> Choice:
+        check_leaves_no_notes(self, self.prototype(), _at(state.learners, jnp.int32(1)), offer)
         end = self._descend(state, offer)
         estimate, width = end.bounds
         scores = jnp.where(end.explores & (self.explore == "widest"), width, estimate + width)

@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
+import onlinrel_jax as ol
+from onlinrel_jax.backend import lanes
+from onlinrel_jax.backend.loops import loop_body
 from onlinrel_jax.core.precision import precision
 from onlinrel_jax.policies.catalog import POLICIES as BUILT_IN
 from tests.helpers import loop_of
@@ -47,6 +50,10 @@ FUNCTIONS = {
     "order": lambda x, v, i: (jnp.sort(x, 0), jnp.cumsum(x, 1), jnp.pad(x, ((1, 0), (0, 2)))),
     "bit casts": lambda x, v, i: (x.view(jnp.int32), lax.bitcast_convert_type(x, jnp.uint8)),
     "derivatives": lambda x, v, i: jax.grad(lambda v: jax.nn.softplus(jax.nn.relu(x @ v)).sum())(v),
+    "counted loops": lambda x, v, i: (
+        lax.fori_loop(0, 3, lambda turn, y: y * v + turn + i, x),
+        lax.scan(lambda y, row: (y + row, y.sum()), v, x),
+    ),
     "branches": lambda x, v, i: (
         lax.cond(ol.any_run(i > 2), lambda: x * v, lambda: x),
         lax.switch(SHARED - 1, [lambda: x, lambda: x + v, lambda: -x]),

@@ -5,6 +5,9 @@ import jax
 import numpy as np
 import pytest
 
+import onlinrel_jax as ol
+from onlinrel_jax.backend import lookups
+from onlinrel_jax.core.precision import precision
 from tests.helpers import loop_of
 
 RANDOM = np.random.default_rng(0)

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 
+import onlinrel_jax as ol
 from onlinrel_jax.core.precision import precision
 from tests.helpers import loop_of
 

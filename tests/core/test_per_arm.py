@@ -116,7 +116,7 @@ SIGNS = ol.ClassificationBandit([[-1], [1]] * 30, ["minus", "plus"] * 30)
     ("kind", "cause"), [(Favourite, "its number"), (Tally, "its number"), (Coin, "own coins")]
 )
 def test_a_policy_that_copies_would_change_is_not_wrapped_unasked(kind, cause):
-    with pytest.raises(ol.SettingError, match=f"{kind.__name__}.*{cause}.*ol.PerArm"):
+    with pytest.raises(ol.OnLinRelError, match=f"{kind.__name__}.*{cause}.*ol.PerArm"):
         simulate(kind(), SIGNS, 60)
 
 

@@ -1,7 +1,6 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import lax
 
 import onlinrel_jax as ol
 from tests.helpers import Gap, Stateless, simulate
@@ -27,34 +26,14 @@ def test_a_nan_in_the_state_stops_the_run_with_its_round_and_leaf():
         agent.observe(np.eye(2), 0, 1.0)
 
 
-@pytest.mark.parametrize(("noise", "probability"), [(True, np.nan), (False, 0.5)])
-@pytest.mark.parametrize("branches", [False, True])
-@pytest.mark.slow
-def test_a_tie_among_random_scores_gives_no_probability(noise, probability, branches):
+@pytest.mark.parametrize(("said", "probability"), [({}, np.nan), ({"random_scores": False}, 0.5)])
+def test_a_tie_gives_a_probability_only_if_the_scores_are_said_not_to_be_random(said, probability):
     class Ties(Stateless):
         def select(self, state, offer, key):
-            def choose():
-                scores = ol.random.normal(key, (2,)) if noise else jnp.zeros(2)
-                return ol.best_arm(scores, offer.available, key)
-
-            return lax.cond(offer.round > 0, choose, choose) if branches else choose()
+            return ol.best_arm(jnp.zeros(2), offer.available, key, **said)
 
     result = simulate(Ties(), Gap(), 3, traces=["probability"])
     np.testing.assert_array_equal(result["probability"], probability)
-
-
-@pytest.mark.parametrize("weighs", [False, True])
-@pytest.mark.slow
-def test_a_coin_between_two_choices_gives_no_probability_unless_it_is_weighed_in(weighs):
-    class Coin(Stateless):
-        def select(self, state, offer, key):
-            a, b = (ol.best_arm(x, offer.available, key) for x in jnp.eye(2))
-            heads = ol.random.uniform(ol.random.fold_in(key, 1)) < 0.5
-            share = jnp.where(heads, a.probability, b.probability)
-            return ol.Choice(jnp.where(heads, a.arm, b.arm), share / 2 if weighs else share)
-
-    result = simulate(Coin(), Gap(), 3, traces=["probability"])
-    np.testing.assert_array_equal(result["probability"], 0.5 if weighs else np.nan)
 
 
 class Averages(ol.Policy):

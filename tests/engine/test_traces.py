@@ -84,8 +84,9 @@ class Costly(Stateless):
 
 def test_a_trace_is_untouched_until_it_is_asked_for():
     assert "wide" not in simulate(Costly(), Gap(), 5)
-    with pytest.raises(ol.SettingError, match="'wide' must be one number"):
-        simulate(Costly(), Gap(), 5, traces=["wide"])
+    wide = simulate([Costly(), ol.Uniform()], Gap(), 5, traces=["wide"])["wide"]
+    assert (wide.sel(policy="Costly") == np.eye(2)).all()
+    assert wide.sel(policy="Uniform").isnull().all()
 
 
 def test_a_trace_that_no_policy_has_is_refused():

@@ -20,7 +20,10 @@ def test_the_played_arms_reward_is_that_of_the_whole_draw(noise):
 
 
 class Plain(ol.LinearBandit):
-    """A subclass gets no shortcuts."""
+    """A subclass that draws for itself gets no shortcuts."""
+
+    def draw(self, instance, round, key):
+        return super().draw(instance, round, key)
 
 
 @pytest.mark.parametrize("policy", [ol.LinUCB(), ol.OFUL(), ol.Composed(ol.Ridge(), ol.Optimism())])

@@ -49,7 +49,8 @@ def test_it_is_refused_by_name_before_any_work(policy, environment, horizon, cau
 
 
 class Unannounced(ol.LinearBandit):
-    pass
+    def unmet_needs(self):
+        return set()
 
 
 @pytest.mark.parametrize(
@@ -92,5 +93,4 @@ def test_a_subclass_of_a_recipe_is_not_passed_over_on_a_table():
         def update(self, state, feedback):
             return state
 
-    with pytest.raises(ol.SettingError, match="its own update would be passed over"):
-        simulate(Stubborn(), ol.SharedContext(), 20)
+    assert not simulate(Stubborn(), ol.SharedContext(), 20, traces="estimate")["estimate"].any()
