@@ -16,8 +16,8 @@ autodoc_typehints, autodoc_member_order = "none", "bysource"
 autodoc_inherit_docstrings, add_module_names = False, False
 
 CONTENTS = {
-    "Experiments": "first-experiment environments choosing policies extending tuning worst-cases "
-    "metrics states studies",
+    "Experiments": "first-experiment environments choosing policies extending own-loop tuning "
+    "worst-cases metrics states studies",
     "Real data": "data logs files",
     "For the paper": "statistics figures reproductions",
     "OnLinRel": "algorithms theory field",
@@ -26,6 +26,7 @@ CONTENTS = {
 FOLDERS = {
     "runtime": "Simulating",
     "backend": "Simulating",
+    "engine": "Simulating",
     "agent": "Stepping by hand",
     "search": "Tuning and searching",
     "study": "Studies",
@@ -39,7 +40,7 @@ FOLDERS = {
 }
 # The classes that users subclass or call, whose methods are listed too.
 WITH_METHODS = """Learner Policy IndexPolicy OptimisticPolicy Rule IndexRule Environment Metric
-    SumMetric Agent Study PaperTable ClassificationBandit LoggedBandit""".split()  # noqa: SIM905
+    SumMetric Latest Agent Study PaperTable ClassificationBandit LoggedBandit""".split()  # noqa: SIM905
 
 
 def api_reference() -> str:
@@ -55,6 +56,7 @@ def api_reference() -> str:
         )
         directive = "autoclass" if isinstance(value, type) else "autofunction"
         members = "\n   :members:" * (name in WITH_METHODS)
+        members = "\n   :members: init, step, read, check" if name == "Game" else members
         sections[title].append(f".. {directive}:: onlinrel_jax.{name}{members}")
     draws = "normal uniform student gamma heads bits split fold_in".split()  # noqa: SIM905
     sections["Random numbers"] = [f".. autofunction:: onlinrel_jax.core.random.{x}" for x in draws]

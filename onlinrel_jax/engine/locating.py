@@ -40,6 +40,9 @@ class Located(Wrapper):
         held = self.inner.held()
         return [*super().parts(), *(Part(held[x.part], x.state_in, x.stacked) for x in self.places)]
 
+    def wrap_learner(self, wrapper: Any) -> Any:
+        return self.inner.wrap_learner(wrapper)  # The places would be others.
+
     def rule(self) -> Chooser | None:
         return self.inner.rule() if isinstance(self.inner, Policy) else None
 
@@ -52,7 +55,7 @@ def located(learner: Any, problem: Problem) -> Any:
     """The same learner, in which every holder says where its parts' states are."""
     if not has_loose_parts(learner):
         return learner
-    if isinstance(learner, PerArm):
+    if isinstance(learner, PerArm | Located):
         return located(learner.inner, problem)
     holder = learner.with_held(partial(located, problem=problem))
     if all(part.state for part in holder.parts()):
