@@ -39,7 +39,7 @@ class Part:
         answer = lambda own: question(*thaw(own), shown)  # noqa: E731
         for _ in range(self.stacked if jax.tree.leaves(own) else 0):
             answer = jax.vmap(answer)
-        return jax.tree.map(jnp.any, answer(own))
+        return jax.tree.map(lambda x: jnp.any(x) if jnp.ndim(x) else x, answer(own))
 
     def at_choice(self, trace: Callable[..., Any], state: Any, offer: Any, choice: Any) -> Any:
         """A trace of the part, or an array of those of its copies."""
@@ -66,21 +66,24 @@ def name_of(learner: Any) -> str:
 
 
 def needs_of(learner: Any) -> set[Need]:
-    return set().union(*(member.problem_needs() for member in family(learner)))
+    """Its own, and those of its parts, whether or not it passes them on. So are the next three."""
+    return needs_in(learner).union(_own(learner, "problem_needs"))
 
 
 def faults_of(learner: Any, state: Any) -> Faults:
-    """Its own, and those of its parts, whether or not it passes them on."""
-    own = learner.faults(state) if is_overridden(learner, "faults") else {}
-    return joined(own, faults_in(learner, state))
+    return joined(_own(learner, "faults", state), faults_in(learner, state))
 
 
 def warnings_of(learner: Any) -> dict[str, Callable[..., Any]]:
-    return warnings_in(learner) | learner.warnings()
+    return warnings_in(learner) | _own(learner, "warnings")
 
 
 def traces_of(learner: Any) -> dict[str, Callable[..., Any]]:
-    return traces_in(learner) | learner.traces()
+    return traces_in(learner) | _own(learner, "traces")
+
+
+def needs_in(holder: Any) -> set[Need]:
+    return set().union(*(needs_of(part.learner) for part in holder.parts()))
 
 
 def faults_in(holder: Any, state: Any) -> Faults:
@@ -126,6 +129,11 @@ def joined(*faults: Faults) -> Faults:
     for message, flag in (entry for own in faults for entry in own.items()):
         flags[message] = flags[message] | flag if message in flags else flag
     return flags
+
+
+def _own(learner: Any, method: str, *arguments: Any) -> Any:
+    """By default the method gives just those of the parts."""
+    return getattr(learner, method)(*arguments) if is_overridden(learner, method) else {}
 
 
 def _found(holder: Any) -> list[Part]:

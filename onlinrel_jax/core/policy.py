@@ -1,7 +1,9 @@
 """The protocol of policies. A policy is written for one run, with no batch axis."""
 
 import abc
+import dataclasses
 import operator
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,11 +15,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import shortcut
-from onlinrel_jax.core.component import Component
+from onlinrel_jax.core.component import Component, changed
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.overrides import inherits, is_overridden
-from onlinrel_jax.core.parts import Faults, Part, faults_in, needs_of, traces_in, warnings_in
+from onlinrel_jax.core.parts import Faults, Part, faults_in, needs_in, traces_in, warnings_in
 
 TIE_ROUNDINGS = 16
 _WIDEST_TIE = 5e-4  # Scores that share a large offset may still differ by what matters.
@@ -153,19 +155,17 @@ class Learner(Component):
         return [Part(learner, state=None) for learner in self.held()]
 
     def held(self) -> list["Learner"]:
-        return [x for x in jax.tree.leaves(self, is_leaf=self._holds) if self._holds(x)]
+        return list(filter(_is_learner, jax.tree.leaves(_fields(self), is_leaf=_is_learner)))
 
     def with_held(self, change: Callable[["Learner"], "Learner"]) -> Self:
         """With each of `held` changed; `self`, if none is."""
-        new = jax.tree.map(lambda x: change(x) if self._holds(x) else x, self, is_leaf=self._holds)
+        each = lambda x: change(x) if _is_learner(x) else x  # noqa: E731
+        new = changed(self, **jax.tree.map(each, _fields(self), is_leaf=_is_learner))
         return self if all(map(operator.is_, new.held(), self.held())) else new
-
-    def _holds(self, node: Any) -> bool:
-        return isinstance(node, Learner) and node is not self
 
     def problem_needs(self) -> set[Need]:
         """What it cannot do without. An environment that is known to lack any is refused."""
-        return {need for part in self.parts() for need in needs_of(part.learner)}
+        return needs_in(self)
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
         """A state that was learnt under other settings, under those with which `fresh` began."""
@@ -197,6 +197,14 @@ class Learner(Component):
         That is given the state after a quarter of the rounds, the last state, and the last offer.
         """
         return warnings_in(self)
+
+
+def _is_learner(node: Any) -> bool:
+    return isinstance(node, Learner)
+
+
+def _fields(learner: Learner) -> dict[str, Any]:
+    return OrderedDict((x.name, getattr(learner, x.name)) for x in dataclasses.fields(learner))
 
 
 class Policy(Learner):

@@ -1,6 +1,7 @@
 """A policy's choice, and all that can be wrong with it."""
 
 import dataclasses
+from functools import reduce
 from typing import Any
 
 import jax
@@ -36,7 +37,9 @@ def select(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> tuple
 
     choice, seen = watched(choose, minds_nan=lambda: not all(reports))
     nans = [jnp.isnan(x).any() for x in jax.tree.leaves(choice.arm) if x.dtype.kind == "f"]
-    saw_nan = jnp.any(jnp.array([choice.saw_nan if all(reports) else seen.nan, *nans]))
+    saw_nan = reduce(
+        jnp.logical_or, nans, jnp.asarray(choice.saw_nan if all(reports) else seen.nan)
+    )
     flags = {_OVERFLOW: seen.overflow, _NAN_REPORTED if all(reports) else _NAN_SEEN: saw_nan}
     of_state = {} if choice.state is None else protocol.faults(policy, choice.state)
     return dataclasses.replace(choice, saw_nan=saw_nan), joined(flags, of_state)  # type: ignore[arg-type]

@@ -36,7 +36,7 @@ def findings(policies: Mapping[str, Policy], raised: np.ndarray) -> str:
     found = [
         {"policy": label, "runs": count, "of": own.size, "message": message}
         for (label, policy), own in zip(policies.items(), raised, strict=True)
-        for bit, message in enumerate(warnings_of(policy))
+        for bit, message in enumerate(warnings_of(policy) if own.any() else ())
         if (count := int((own >> bit & 1).sum())) >= _NOTABLE_SHARE * own.size
     ]
     return json.dumps(found)

@@ -1,6 +1,6 @@
 """The metrics that `simulate` knows by name."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from onlinrel_jax.core.checks import check_choice, check_kind
@@ -32,11 +32,11 @@ _OF_RESULTS |= {*IDS, STOPPED_AFTER}
 
 
 def traces_for(
-    names: Iterable[Any], policies: Collection[Policy], ledger: Ledger
+    names: Collection[Any], policies: Collection[Policy], ledger: Ledger
 ) -> dict[str, Metric]:
     """Those asked for, each of which at least one of the policies must have."""
     known: dict[str, Metric] = dict(_OF_CHOICE)
-    for policy in policies:
+    for policy in policies if len(names) else ():
         if taken := set(traces_of(policy)) & {*DIMS, *Ledger.sums, *_TRACES}:
             raise SettingError(f"{name_of(policy)}.traces cannot use the name {min(taken)!r}")
         if policy.has_bounds():

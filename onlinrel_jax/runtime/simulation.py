@@ -17,6 +17,7 @@ from onlinrel_jax.engine import keys
 from onlinrel_jax.engine.admission import check_needs
 from onlinrel_jax.engine.game import Game
 from onlinrel_jax.engine.symptoms import RAISED
+from onlinrel_jax.jaxprs.traced import signature
 from onlinrel_jax.runtime.collector import Piece
 from onlinrel_jax.runtime.columns import columns_of
 from onlinrel_jax.runtime.lineup import Lineup
@@ -72,7 +73,12 @@ class Simulation:
         self.decisions = np.zeros(len(self.games))
 
     def _traced(self) -> list[Stages]:
-        return [Stages.of(game, self.world, self.tracer) for game in self.games]
+        kinds = [signature(game.policy) for game in self.games]
+        one_of_each = dict(zip(kinds, self.games, strict=True))
+        stages = {
+            kind: Stages.of(game, self.world, self.tracer) for kind, game in one_of_each.items()
+        }
+        return [stages[kind] for kind in kinds]
 
     def lineups(self, backend: Backend, programs: Any = None) -> list[Lineup]:
         """The policies that are compiled together. `programs` may give the rows of each."""
