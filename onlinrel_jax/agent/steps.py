@@ -58,7 +58,7 @@ class Steps:
         if (known_as := (function, signature(arguments), samples)) not in self._known:
             given = self._settings, self.key, *arguments, *[samples] * bool(samples)
             try:
-                traced = Tracer().traced(function, *given, about=self._settings, beside=known_as)
+                traced = Tracer().traced(function, *given, runs=self._settings, key=known_as)
             except Mistake as mistake:
                 raise mistake.with_traceback(None) from None
             # Without a tile's barriers, XLA would repeat each of many draws ten times over.

@@ -58,7 +58,7 @@ def forget_all() -> None:
         gc.collect()
 
 
-def kept(key: Hashable, make: Callable[[], Any], size: float) -> Any:
+def cached(key: Hashable, make: Callable[[], Any], size: float) -> Any:
     """`make()`, or what it gave for that key a short while ago."""
     with _lock:
         if key not in _kept:
@@ -93,7 +93,7 @@ def jitted(
     def make() -> Any:
         return jax.jit(rewritten(function, *substitutes), compiler_options=options)
 
-    return kept(("jitted", name, in_tiles, seldom), make, size)
+    return cached(("jitted", name, in_tiles, seldom), make, size)
 
 
 def _barrier(equation: JaxprEqn) -> JaxprEqn | None:

@@ -86,7 +86,7 @@ class Recipe(Composition):
         return 1.0
 
     def bounds(self, state: Any, offer: Offer) -> Bounds:
-        estimate, width = self.inner.bounds(state, offer)
+        estimate, width = super().bounds(state, offer)
         return Bounds(estimate, width * self.radius(state, offer.round))
 
     def rule(self) -> Chooser | None:

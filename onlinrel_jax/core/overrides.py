@@ -21,10 +21,13 @@ def owner_of(part: Any, member: str) -> type:
     return next(kind for kind in type(part).__mro__ if member in vars(kind))
 
 
+def still_holds(part: Any, claim: str) -> bool:
+    """Whether no subclass of the class that made a claim has changed how arms are treated."""
+    return inherits(part, owner_of(part, claim), *_METHODS_ON_ARMS.split())
+
+
 def keeps_to_features(part: Any) -> bool:
-    """Whether its class says `by_features_alone`, and no subclass has since replaced a method."""
-    owner = owner_of(part, "by_features_alone")
-    return part.by_features_alone and inherits(part, owner, *_METHODS_ON_ARMS.split())
+    return part.by_features_alone and still_holds(part, "by_features_alone")
 
 
 def check_inherited(policy: Any, base: type, methods: str, cure: str) -> None:

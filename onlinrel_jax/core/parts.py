@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.overrides import is_overridden, keeps_to_features
+from onlinrel_jax.core.overrides import is_overridden, keeps_to_features, still_holds
 from onlinrel_jax.core.state import freeze, thaw
 
 Faults = dict[str, Bool[Array, ""]]
@@ -65,8 +65,10 @@ def name_of(learner: Any) -> str:
     return name_of(learner.parts()[0].learner) if learner.is_unnamed else type(learner).__name__
 
 
+# Each `..._of` gives a learner's own and those of its parts, whether or not it passes them on.
+
+
 def needs_of(learner: Any) -> set[Need]:
-    """Its own, and those of its parts, whether or not it passes them on. So are the next three."""
     return needs_in(learner).union(_own(learner, "problem_needs"))
 
 
@@ -120,7 +122,8 @@ def traces_in(holder: Any) -> dict[str, Callable[..., Any]]:
 
 def ready_for(features: Array | None, learner: Any, state: Any) -> Any:
     """`learner.on_fixed_arms`, unless a subclass might show it other features than these."""
-    return learner.on_fixed_arms(state, features) if keeps_to_features(learner) else state
+    is_safe = keeps_to_features(learner) or still_holds(learner, "on_fixed_arms")
+    return learner.on_fixed_arms(state, features) if is_safe else state
 
 
 def joined(*faults: Faults) -> Faults:

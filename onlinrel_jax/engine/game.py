@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.batching import where
 from onlinrel_jax.core.checks import as_count, check_kind
+from onlinrel_jax.core.component import changed
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError, SimulationError
 from onlinrel_jax.core.metric import Compensated, Metric, Step
@@ -165,44 +166,38 @@ class Game:
         return run_key, protocol.instance(self.environment, instance_key, run_key)
 
     def enter(self, key: PRNGKeyArray, instance: Any) -> Run:
+        """A run on that instance, which need not be the drawn one."""
         features = self.source.draw(Run(key, instance), jnp.int32(1)).drawn.features
         return Run(key, instance, demands.is_out_of_range(features, features.dtype))
 
     def seat(self, run: Run) -> Player:
+        """The policy before round 1 of a run."""
         policy, environment, first = self.policy, self.environment, jnp.int32(1)
         problem = protocol.problem(environment, run.instance, self.horizon)
         state = protocol.init(policy, problem, keys.round_keys(run.key, 0)[1])
-        state = self.readied(run, state)
+        fixed = None if environment.reacts() else environment.fixed_features(run.instance)
+        state = freeze(ready_for(fixed, policy, thaw(state)))
         player = Player(state, None, {}, self.source.first_place(run), None)
 
         @cache
-        def shapes_of_a_turn() -> tuple[Turn, bool]:
-            def turn() -> Turn:
-                own = self._turn(run, player, first, self.deal(run, first))
-                may_end.append(own.happens is not True or own.outcome.done is not False)
-                return own
-
-            may_end = list[bool]()
-            return jax.eval_shape(turn), may_end[0]
+        def shapes() -> Turn:
+            return jax.eval_shape(lambda: self._turn(run, player, first, self.deal(run, first)))
 
         def some_turn() -> Turn:
-            return jax.tree.map(jnp.zeros_like, shapes_of_a_turn()[0])
+            return jax.tree.map(jnp.zeros_like, shapes())
 
-        may_end = (environment.responds() or environment.log()) and shapes_of_a_turn()[1]
+        may_end = policy.can_stop() or bool(environment.log())
+        may_end = may_end or (environment.responds() and shapes().outcome.done is not None)
         return player._replace(
             queue=delay.empty_queue(environment, lambda: protocol.feedback(some_turn())),
             metrics=measuring.begin(
                 self.metrics, problem, lambda: self._seen(run, some_turn(), state, state)
             ),
-            ended=jnp.bool(False) if may_end or policy.can_stop() else None,
+            ended=jnp.bool(False) if may_end else None,
         )
 
-    def readied(self, run: Run, state: Any) -> Any:
-        """The policy's state, with any shortcut that it has for this run's fixed arms."""
-        fixed = None if self.environment.reacts() else self.environment.fixed_features(run.instance)
-        return freeze(ready_for(fixed, self.policy, thaw(state)))
-
     def deal(self, run: Run, round: Array) -> Deal | None:
+        """The round's draw, unless each policy needs its own."""
         return self.source.shared(run, round)
 
     def play(
@@ -232,7 +227,7 @@ class Game:
         if player.ended is not None:
             played = ~player.ended & turn.happens
             after = where(played, after, player._replace(ended=None))
-            after = after._replace(ended=~played | seen.stops | turn.outcome.done)
+            after = after._replace(ended=~played | seen.stops | seen.outcome.done)
             sums = where(played, sums, (0, 0, 0))
         reward, gap, fault = sums
         gap = gap if self.source.knows_means else jnp.full_like(gap, jnp.nan)
@@ -278,7 +273,9 @@ class Game:
             stops=protocol.stops(policy, next_state, offer),
             key=keys.metrics_key(run.key, offer.round),
             _truth=(drawn.means, drawn.rewards) if is_known else None,
-            outcome=turn.outcome,
+            outcome=turn.outcome
+            if turn.outcome.done is not None
+            else changed(turn.outcome, done=False),
         )
 
     @classmethod

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from onlinrel_jax.core.component import changed
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.overrides import is_overridden
-from onlinrel_jax.core.parts import Part, family, faults_of, name_of, traces_of, warnings_of
+from onlinrel_jax.core.parts import Part, faults_of, name_of, traces_of, warnings_of
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Chooser, Learner, Policy, Problem
 from onlinrel_jax.core.state import freeze, thaw
@@ -36,6 +36,10 @@ class Located(Wrapper):
 
     is_unnamed: ClassVar[bool] = True
 
+    def __getattr__(self, name: str) -> Any:
+        """A policy that holds this one may read its settings."""
+        return getattr(vars(self).get("inner"), name)
+
     def parts(self) -> list[Part]:
         held = self.inner.held()
         return [*super().parts(), *(Part(held[x.part], x.state_in, x.stacked) for x in self.places)]
@@ -48,21 +52,27 @@ class Located(Wrapper):
 
 
 def has_loose_parts(learner: Learner) -> bool:
-    return not all(part.state for member in family(learner) for part in member.parts())
+    parts = [] if isinstance(learner, Located) else learner.parts()
+    return any(not part.state or has_loose_parts(part.learner) for part in parts)
 
 
 def located(learner: Any, problem: Problem) -> Any:
     """The same learner, in which every holder says where its parts' states are."""
     if not has_loose_parts(learner):
         return learner
-    if isinstance(learner, PerArm | Located):
+    if isinstance(learner, PerArm):
         return located(learner.inner, problem)
     holder = learner.with_held(partial(located, problem=problem))
+    if any(has_loose_parts(part.learner) for part in holder.parts()):
+        raise SettingError(
+            f"{name_of(holder)} builds a policy that holds others, whose faults and warnings would "
+            "be lost: keep it in a field, or give it a method parts"
+        )
     if all(part.state for part in holder.parts()):
         return holder
     places: list[Place] = []
     jax.eval_shape(lambda problem: places.extend(_places(holder, problem)), problem)
-    return Located(holder, tuple(places)) if places else holder
+    return Located(holder, tuple(places))
 
 
 def _places(holder: Learner, problem: Problem) -> list[Place]:

@@ -84,6 +84,7 @@ class Unanswered(SettingError):
 
 
 def respond(environment: Environment, instance: Any, drawn: Round, choice: Choice) -> Outcome:
+    """Its `done` is None if it never can be, which spares every round the test."""
     name = f"{type(environment).__name__}.respond"
     try:
         outcome = environment.respond(instance, drawn, choice, keys.response_key(drawn.key))
@@ -100,7 +101,7 @@ def respond(environment: Environment, instance: Any, drawn: Round, choice: Choic
         jnp.asarray(outcome.gap, float),
         strongly_typed(outcome.observed),
         jnp.asarray(outcome.legal, bool),
-        outcome.done is not False and jnp.asarray(outcome.done, bool),
+        None if outcome.done is False else jnp.asarray(outcome.done, bool),  # type: ignore[arg-type]
     )
 
 

@@ -73,12 +73,12 @@ class OwnTrace(_Optional):
 
 
 class Switches(Metric):
-    def init(self, problem: Problem) -> tuple[Array, Array]:
-        return jnp.int32(0), jnp.int32(-1)
+    def init(self, problem: Problem) -> Array:
+        return jnp.int32(0)
 
     def begin(self, problem: Problem, some_step: Callable[[], Step]) -> tuple[Array, Any]:
         arm = jax.eval_shape(lambda: some_step().choice.arm)
-        return jnp.int32(0), jax.tree.map(jnp.zeros_like, arm)
+        return self.init(problem), jax.tree.map(jnp.zeros_like, arm)
 
     def update(self, state: tuple[Array, Any], step: Step) -> tuple[Array, Any]:
         (count, previous), arm = state, step.choice.arm

@@ -102,7 +102,7 @@ class LogisticThompson(Recipe):
 
     def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         learner: Any = self.inner
-        return offer.features @ learner.posterior(state).draw(key, self.scale)
+        return self.shown(offer).features @ learner.posterior(state).draw(key, self.scale)
 
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return sigmoid(self.scores(state, offer, key))

@@ -54,7 +54,8 @@ class IDS(Recipe):
     def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
         """The same rule, on d numbers a draw in place of K."""
         (root, theta, _), (draws_key, choice_key) = state.fit, random.split(key)
-        estimates, loadings = offer.features @ theta, self.noise_scale * (offer.features @ root)
+        features = self.shown(offer).features
+        estimates, loadings = features @ theta, self.noise_scale * (features @ root)
 
         def draw(key: PRNGKeyArray) -> tuple[Array, Array]:
             noise = random.normal(key, (AT_A_TIME // 2, len(theta))).astype(float)

@@ -53,7 +53,7 @@ class LinTS(Recipe):
         return self.scale
 
     def sample(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
-        return Ridge(self.ridge).sample(state, offer, key, self.scale)
+        return Ridge(self.ridge).sample(state, self.shown(offer), key, self.scale)
 
 
 class Chain(NamedTuple):

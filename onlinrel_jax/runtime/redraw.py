@@ -37,9 +37,7 @@ class Redrawer:
         with precision(self._dtype):
             indices = np.int32(instance), np.int32(seed), np.asarray(rounds, np.int32)
             arguments = self._environment, self._root, *indices
-            traced = self._tracer.traced(
-                _rounds, *arguments, about=arguments[0], beside=len(rounds)
-            )
+            traced = self._tracer.traced(_rounds, *arguments, runs=arguments[0])
             return jax.tree.map(np.asarray, compiled(traced)(*arguments))
 
 

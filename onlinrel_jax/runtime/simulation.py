@@ -44,14 +44,10 @@ class Simulation:
         timed: bool = False,
     ) -> None:
         self.tracer, self._timed = tracer or tracer_of_call(), timed
-        tile, cast = (
-            None if tile is None else as_count("tile", tile),
-            partial(with_arrays, dtype=request.dtype),
-        )
-        environment, metrics = (
-            cast(request.environment),
-            {k: cast(x) for k, x in request.metrics.items()},
-        )
+        tile = None if tile is None else as_count("tile", tile)
+        cast = partial(with_arrays, dtype=request.dtype)
+        environment = cast(request.environment)
+        metrics = {label: cast(metric) for label, metric in request.metrics.items()}
         self.games = [
             Game.of_admitted(cast(policy), environment, request.horizon, metrics)
             for policy in request.policies.values()
@@ -61,9 +57,8 @@ class Simulation:
             if self.world.drawn.variances is None:
                 check_needs(request.policies, environment, {Need.VARIANCES})
             self.stages = self._traced()
-        columns = request.columns or columns_of(
-            request.metrics, (x.read.results for x in self.stages)
-        )
+        readings = (stages.read.results for stages in self.stages)
+        columns = request.columns or columns_of(request.metrics, readings)
         self.request = dataclasses.replace(request, columns=columns)
         self.arms, self.dim = self.world.drawn.features.shape
         everyone = Lineup.of(self.world, self.stages, range(len(self.games)))

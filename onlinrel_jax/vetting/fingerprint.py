@@ -44,7 +44,10 @@ def code_of_program(traced: Any) -> str:
     """Of what `jax.jit(...).trace` gives, with the names of its results, such as faults."""
     paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(traced.out_info)]
     text = traced.lower(lowering_platforms=("cpu",)).as_text()
-    return digest(text, paths, list(_arrays_in(traced.jaxpr)))
+    operations = [
+        x.primitive.name for x in equations(traced.jaxpr.jaxpr)
+    ]  # `any_run` leaves no text.
+    return digest(text, paths, operations, list(_arrays_in(traced.jaxpr)))
 
 
 def _arrays_in(program: ClosedJaxpr) -> Iterator[np.ndarray]:

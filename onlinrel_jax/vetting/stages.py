@@ -9,11 +9,12 @@ from jaxtyping import Array
 
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.parts import warnings_of
+from onlinrel_jax.core.policy import Choice
 from onlinrel_jax.engine import protocol
 from onlinrel_jax.engine.game import Game, Player
 from onlinrel_jax.engine.sources import Run
 from onlinrel_jax.engine.symptoms import as_bits
-from onlinrel_jax.jaxprs.traced import Traced, arrays_in
+from onlinrel_jax.jaxprs.traced import Traced
 from onlinrel_jax.vetting.fingerprint import digest
 from onlinrel_jax.vetting.tracer import Tracer
 
@@ -31,7 +32,7 @@ class World(NamedTuple):
     @classmethod
     def of(cls, environment: Environment, tracer: Tracer) -> "World":
         def traced(stage: Callable[..., Any], *arguments: Any) -> Traced:
-            return tracer.traced(stage, game, *arguments, about=environment)
+            return tracer.traced(stage, game, *arguments, runs=environment)
 
         game = Game.of_admitted(None, environment, 0, {})
         draw_instance = traced(Game.draw_instance, np.zeros(2, np.uint32), _NUMBER, _NUMBER)
@@ -57,13 +58,13 @@ class Stages(NamedTuple):
         environment, run = game.environment, world.enter.results
         # `World.hooks` has seen all else that these stages ask of an environment.
         sees_choices = environment.reacts() or environment.responds() or environment.log()
-        about = game.policy, game.metrics, environment if sees_choices else None
-        beside = names(world), environment.delay, environment.batch
+        runs = game.policy, game.metrics, environment if sees_choices else None
 
         def traced(stage: Callable[..., Any], game: Game, *arguments: Any) -> Traced:
-            shapes = tuple((x.shape, x.dtype) for x in arrays_in(arguments))
-            known = beside, game.horizon, shapes
-            return tracer.traced(stage, game, *arguments, about=about, beside=known)
+            key = names(world), environment.delay, environment.batch, game.horizon
+            return tracer.traced(
+                stage, game, *arguments, runs=runs, key=key, other_code=code_of(world)
+            )
 
         seat = traced(Game.seat, game, run)
         # Only the first stage is told the horizon, so that one loop serves them all.
@@ -88,16 +89,17 @@ def code_of(stages: World | Stages) -> str:
 
 
 def _hooks(game: Game, run: Run, round: Array, arm: Array) -> tuple:
+    """All that a game asks of an environment which takes one arm and does not react."""
     environment, instance = game.environment, run.instance
     drawn = game.source.draw(run, round).drawn
     given = jax.lax.optimization_barrier(drawn)  # Or two equal fields would pass for each other.
+    is_plain = not (environment.responds() or drawn.means is None or drawn.rewards is None)
     return (
         drawn,
-        (protocol.problem(environment, instance, horizon=1), environment.faults(given)),
+        (protocol.problem(environment, instance, horizon=1), environment.has_link()),
         (environment.true_theta(instance, round), environment.fixed_features(instance)),
-        None
-        if environment.responds() or drawn.rewards is None
-        else environment.reward_of(given, arm, given.key),
+        environment.faults(given),
+        environment.respond(instance, given, Choice(arm), given.key) if is_plain else None,
     )
 
 

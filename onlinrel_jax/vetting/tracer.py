@@ -21,7 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from onlinrel_jax.backend.callbacks import calls_python
-from onlinrel_jax.backend.compiling import count_a_trace, jitted, kept
+from onlinrel_jax.backend.compiling import cached, count_a_trace, jitted
 from onlinrel_jax.core.batching import BRANCHES_STALL
 from onlinrel_jax.core.component import Notes
 from onlinrel_jax.core.errors import SettingError
@@ -34,7 +34,7 @@ from onlinrel_jax.vetting.surroundings import Surroundings
 # JAX remembers how it traced a function, such as the body of a loop, and never looks again at the
 # globals that it read. This is part of the key of those caches.
 _context = jax.make_user_context("")
-_steady: deque[str] = deque(maxlen=5000)  # Codes that two traces have agreed on.
+_agreed: deque[str] = deque(maxlen=5000)  # Codes that two traces have agreed on.
 _shared: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 
 
@@ -50,17 +50,34 @@ class Tracer:
         self._traced: dict[Hashable, Traced] = {}
 
     def traced(
-        self, function: Callable[..., Any], *arguments: Any, about: Any, beside: Hashable = ()
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        runs: Any,
+        key: Hashable = (),
+        other_code: str = "",
     ) -> Traced:
-        """`about` holds the components whose code runs, and `beside` all else that matters."""
-        known_as = function, signature(about), beside, jnp.result_type(float), BRANCHES_STALL.get()
-        if not (foreign := _foreign(about)):
-            return kept(known_as, lambda: _named(_trace(function, arguments), known_as), size=0.25)
-        if known_as not in self._traced:
-            self._traced[known_as] = self._steady(function, arguments, foreign)
-        return self._traced[known_as]
+        """The program of `function(*arguments)`.
 
-    def _steady(self, function: Callable[..., Any], arguments: tuple, foreign: list) -> Traced:
+        Args:
+            runs: the components among the arguments whose code it runs.
+            key: all else that shapes the program, but for the shapes of the arrays.
+            other_code: a hash of any users' code that it meets outside those components.
+        """
+        mode = function, key, other_code, jnp.result_type(float), BRANCHES_STALL.get()
+        if foreign := _foreign(runs):
+            if (call := (mode, signature(arguments))) not in self._traced:
+                self._traced[call] = self._vetted(function, arguments, foreign)
+            return self._traced[call]
+
+        def trace() -> Traced:
+            with _context(other_code):
+                return _named(_trace(function, arguments), name)
+
+        name = mode, signature(runs), tuple((x.shape, x.dtype) for x in arrays_in(arguments))
+        return cached(name, trace, size=0.25)
+
+    def _vetted(self, function: Callable[..., Any], arguments: tuple, foreign: list) -> Traced:
         """Refuse code that draws from a generator of its own: a trace would freeze one draw."""
         surroundings, drawn, codes = Surroundings(foreign), list[Any](), []
         surroundings.refresh_arrays()
@@ -71,8 +88,8 @@ class Tracer:
             codes.append(code := code_of_program(traced))
             if code != codes[0]:
                 break
-            if not drawn and (attempt or code in _steady):
-                _steady.append(code)
+            if not drawn and (attempt or code in _agreed):
+                _agreed.append(code)
                 calls_back = any(map(calls_python, equations(traced.jaxpr.jaxpr)))
                 return _named(traced, f"{code}{self.salt * calls_back}", code, calls_back)
         names = " or ".join(type(component).__name__ for component in foreign)
@@ -117,21 +134,21 @@ def _named(traced: Any, name: Hashable, *more: Any) -> Traced:
 
 
 def is_foreign(component: Any) -> bool:
-    return not _is_fixed(component)
+    return not _is_the_packages(component)
 
 
 def _foreign(value: Any) -> list[Any]:
     """The outermost components in it that hold code from outside the package."""
     nodes = jax.tree.leaves(value, is_leaf=lambda x: isinstance(x, eqx.Module))
-    return [node for node in nodes if not _is_fixed(node)]
+    return [node for node in nodes if not _is_the_packages(node)]
 
 
-def _is_fixed(value: Any) -> bool:
+def _is_the_packages(value: Any) -> bool:
     if isinstance(value, dict | list | tuple):
-        return all(map(_is_fixed, value.values() if isinstance(value, dict) else value))
+        return all(map(_is_the_packages, value.values() if isinstance(value, dict) else value))
     if isinstance(value, None | str | Notes | Real | np.ndarray | np.generic | jax.Array):
         return True
     is_module = isinstance(value, eqx.Module)
     home = getattr(type(value) if is_module else value, "__module__", None) or ""
     fields = [getattr(value, x.name) for x in dataclasses.fields(value)] if is_module else []
-    return home.startswith("onlinrel_jax.") and _is_fixed(fields)
+    return home.startswith("onlinrel_jax.") and _is_the_packages(fields)

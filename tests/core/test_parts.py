@@ -143,3 +143,22 @@ def test_a_wrapper_that_defines_should_stop_stops():
 
     game = ol.Game(Brief(), Gap(), 5)
     assert jnp.sum(jax.lax.scan(game.step, game.init(), length=5)[1].played) == 3
+
+
+def test_a_holder_that_is_built_on_the_fly_is_refused():
+    class Builds(ol.Wrapper):
+        @property
+        def inner(self):
+            return Holder((Counts(),))
+
+    with pytest.raises(ol.SettingError, match="Builds builds a policy that holds others"):
+        simulate(Builds(), Gap(), 10)
+
+
+def test_a_holder_can_read_the_settings_of_a_member_that_holds_others():
+    class Asks(Holder):
+        def select(self, state, offer, key):
+            return ol.Choice(self.policies[0].policies[0].arm)
+
+    game = ol.Game(Asks((Holder((Counts(arm=1),)),)), Gap(), 3)
+    assert simulate(game.policy, Gap(), 3)["regret"].max() == 0

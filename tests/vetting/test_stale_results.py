@@ -2,6 +2,7 @@
 
 import types
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -128,3 +129,58 @@ def test_a_tuning_traces_once_and_the_next_sees_an_edit(monkeypatch):
     assert regret_and_traces(3)[0] == pytest.approx(1)
     monkeypatch.setattr(EDIT, "arm", 1)
     assert regret_and_traces(3)[0] == 0
+
+
+def test_each_horizon_of_a_sweep_is_traced_for_a_state_that_keeps_its_problem(tmp_path):
+    class KeepsProblem(Kept):
+        def init(self, problem, key):
+            return problem
+
+        def select(self, problem, offer, key):
+            return ol.Choice(int(problem.horizon > 10))
+
+    settings = {"policies": {"K": {"kind": KeepsProblem}}, "environment": {"kind": Gap, "gap": 1}}
+    result = ol.Study(settings | {"sweep": {"horizon": [10, 20]}}).run(tmp_path, progress=False)
+    assert result["regret"].sel(round=10).values.ravel().tolist() == [10, 0]
+
+
+@jax.jit
+def bonus():
+    return 1.0 * EDIT.arm
+
+
+class PaysABonus(Gap):
+    def reward_of(self, drawn, arm, key):
+        return bonus()
+
+
+class Lowered(ol.Round):
+    @property
+    def best_mean(self):
+        return 1.0 * EDIT.arm
+
+
+class HasItsOwnBest(Gap):
+    def draw(self, instance, round, key):
+        return Lowered(jnp.eye(2), jnp.zeros(2), jnp.zeros(2))
+
+
+class MayHaveALink(Gap):
+    def theta_norm(self, instance):
+        return 50.0
+
+    def has_link(self):
+        return not EDIT.arm
+
+
+@pytest.mark.parametrize(
+    ("environment", "name"),
+    [(PaysABonus(), "reward"), (HasItsOwnBest(), "regret"), (MayHaveALink(), "width")],
+)
+def test_a_built_in_policy_meets_every_edit_of_an_environment(environment, name, monkeypatch):
+    def final():
+        return simulate(ol.OFUL(), environment, 1, traces="width")[name].item()
+
+    before = final()
+    monkeypatch.setattr(EDIT, "arm", 1)
+    assert final() >= before + 1
