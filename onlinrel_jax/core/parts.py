@@ -4,6 +4,7 @@ import dataclasses
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -26,12 +27,13 @@ class Part:
         state: a function from the holder's state to the part's. None if that is still to be found.
         stacked: how many leading axes that has, if the holder keeps many copies of the part.
         shown: a function from the holder's state and offer to the offer that the part sees.
+            None if that is unknown, and then the part's warnings and traces are not asked for.
     """
 
     learner: Any
     state: Callable[[Any], Any] | None = lambda state: state
     stacked: int = 0
-    shown: Callable[[Any, Any], Any] = lambda state, offer: offer
+    shown: Any = lambda state, offer: offer
 
     def ask(self, question: Callable[..., Any], *states: Any, offer: Any = None) -> Any:
         """The flags of `question(*the part's states, its offer)`, raised if any copy's are."""
@@ -58,6 +60,15 @@ def family(learner: Any) -> Iterator[Any]:
     yield learner
     for part in learner.parts():
         yield from family(part.learner)
+
+
+def unstacked(learner: Any) -> list[Any]:
+    """The members of a stack made by `vmap`; or else the learner itself."""
+    sizes = {jnp.shape(x)[:1] for x in jax.tree.leaves(learner)}
+    if len(sizes) != 1 or () in sizes or not _is_stack(learner):
+        return [learner]
+    members = (jax.tree.map(itemgetter(index), learner) for index in range(*sizes.pop()))
+    return [x for member in members for x in unstacked(member)]
 
 
 def name_of(learner: Any) -> str:
@@ -100,7 +111,7 @@ def warnings_in(holder: Any) -> dict[str, Callable[..., Any]]:
         return jnp.array([part.ask(x, earlier, last, offer=offer) for part, x in cases]).any()
 
     cases = defaultdict(list)
-    for part in _found(holder):
+    for part in _with_offers(holder):
         for message, symptom in warnings_of(part.learner).items():
             cases[message].append((part, symptom))
     return {message: partial(in_any, own) for message, own in cases.items()}
@@ -108,7 +119,7 @@ def warnings_in(holder: Any) -> dict[str, Callable[..., Any]]:
 
 def traces_in(holder: Any) -> dict[str, Callable[..., Any]]:
     """Where several parts have a trace of one name, the later are "name_2", "name_3" and so on."""
-    firsts = {id(part.learner): part for part in reversed(_found(holder))}
+    firsts = {id(part.learner): part for part in reversed(_with_offers(holder))}
     cases = defaultdict(list)
     for part in reversed(firsts.values()):
         for name, trace in traces_of(part.learner).items():
@@ -134,9 +145,21 @@ def joined(*faults: Faults) -> Faults:
     return flags
 
 
+def _is_stack(learner: Any) -> bool:
+    """Whether its numbers are arrays, or those of a part of which it keeps just one state."""
+    numbers = [x.name for x in dataclasses.fields(learner) if x.type in (float, "float")]
+    if numbers:
+        return any(jnp.ndim(getattr(learner, name)) for name in numbers)
+    return any(_is_stack(part.learner) for part in _found(learner) if not part.stacked)
+
+
 def _own(learner: Any, method: str, *arguments: Any) -> Any:
     """By default the method gives just those of the parts."""
     return getattr(learner, method)(*arguments) if is_overridden(learner, method) else {}
+
+
+def _with_offers(holder: Any) -> list[Part]:
+    return [part for part in _found(holder) if part.shown]
 
 
 def _found(holder: Any) -> list[Part]:

@@ -19,7 +19,15 @@ from onlinrel_jax.core.component import Component, changed
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.overrides import inherits, is_overridden
-from onlinrel_jax.core.parts import Faults, Part, faults_in, needs_in, traces_in, warnings_in
+from onlinrel_jax.core.parts import (
+    Faults,
+    Part,
+    faults_in,
+    needs_in,
+    traces_in,
+    unstacked,
+    warnings_in,
+)
 
 TIE_ROUNDINGS = 16
 _WIDEST_TIE = 5e-4  # Scores that share a large offset may still differ by what matters.
@@ -152,7 +160,7 @@ class Learner(Component):
 
         By default they are those in its fields, and a `Game` finds their states within its own.
         """
-        return [Part(learner, state=None) for learner in self.held()]
+        return [Part(member, state=None) for held in self.held() for member in unstacked(held)]
 
     def held(self) -> list["Learner"]:
         return list(filter(_is_learner, jax.tree.leaves(_fields(self), is_leaf=_is_learner)))

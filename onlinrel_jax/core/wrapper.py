@@ -1,15 +1,26 @@
 """The base of policies that change one thing about another, and pass the rest on."""
 
+import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import equinox as eqx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.overrides import check_inherited, inherits
+from onlinrel_jax.core.overrides import check_inherited, inherits, owner_of
 from onlinrel_jax.core.parts import Part, ready_for
-from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Learner, Offer, Policy, Problem
+from onlinrel_jax.core.policy import (
+    Bounds,
+    Choice,
+    Feedback,
+    Learner,
+    Offer,
+    Policy,
+    Problem,
+    highest_score,
+)
 
 Message = TypeVar("Message", Offer, Feedback)
 PASSED_ON = "init select update bounds sample note_for faults traces warnings recommend should_stop"
@@ -48,19 +59,31 @@ class Wrapper(Policy):
         return message
 
     def parts(self) -> list[Part]:
-        return [Part(self.inner, shown=lambda state, offer: self.shown(offer))]
+        part = Part(self.inner, shown=lambda state, offer: self.shown(offer))
+        keeps_state = inherits(self, owner_of(self, "parts"), "init")
+        return [part if keeps_state else dataclasses.replace(part, state=None)]
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> Any:
         return self.inner.init(problem, key)
 
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
+        name = type(self).__name__
+        if not inherits(self, Wrapper, "scores"):
+            return highest_score(name, partial(self.scores, state, offer), offer, key)
+        if inherits(self, Wrapper, "select") and not inherits(self, Wrapper, "bounds", "sample"):
+            raise SettingError(
+                f"{name} overrides bounds or sample, and its inner policy would choose without "
+                "them: put it under a rule, as ol.Composed(wrapper, ol.Optimism())"
+            )
         return as_policy(self.inner).select(state, self.shown(offer), key)
 
     def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return self.inner.scores(state, self.shown(offer), key)
 
     def plays_scores(self) -> bool:
-        return inherits(self, Wrapper, "select", "scores") and as_policy(self.inner).plays_scores()
+        return inherits(self, Wrapper, "select") and (
+            not inherits(self, Wrapper, "scores") or as_policy(self.inner).plays_scores()
+        )
 
     def update(self, state: Any, feedback: Feedback) -> Any:
         return self.inner.update(state, self.shown(feedback))

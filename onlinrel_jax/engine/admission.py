@@ -9,8 +9,8 @@ import jax
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.parts import name_of, needs_of
-from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.parts import name_of, needs_of, unstacked
+from onlinrel_jax.core.policy import Learner, Policy
 from onlinrel_jax.core.precision import as_jax
 from onlinrel_jax.engine import keys, protocol
 from onlinrel_jax.engine.copying import copied
@@ -39,5 +39,11 @@ def admitted(
 def check_needs(policies: Mapping[str, Policy], environment: Environment, unmet: set[Need]) -> None:
     for label, policy in policies.items():
         for need in filter((unmet & needs_of(policy)).__contains__, Need):
-            where, cause = type(environment).__name__, need.message(name_of(policy))
+            where, cause = type(environment).__name__, need.message(_bearer(policy, need))
             raise SettingError(f"policy {label!r} cannot play this {where}: {cause}")
+
+
+def _bearer(learner: Learner, need: Need) -> str:
+    """The name of the innermost of the user's settings that has it."""
+    held = (x for own in learner.held() for x in unstacked(own) if need in needs_of(x))
+    return _bearer(inner, need) if (inner := next(held, None)) else name_of(learner)

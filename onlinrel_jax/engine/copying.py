@@ -41,7 +41,11 @@ class _Watched(Copies):
         if Need.VARIANCES in needs_of(policy):
             raise SettingError(self._refusal("it reads the arms' variances"))
         if isinstance(policy, Policy) and not (policy.plays_scores() or policy.rule()):
-            raise SettingError(self._refusal("it is no IndexPolicy"))
+            raise SettingError(
+                f"all arms show the same features, and {name_of(policy)} cannot be given one model "
+                "for each arm: make it an IndexPolicy. Or put any policies that it holds in "
+                "ol.PerArm, and if it then tells arms apart, let its wrap_learner return self"
+            )
         if self._scores(of_arm(state.models, 0), alone(offer, jnp.int32(0)), key).shape[-1:] != (
             1,
         ):

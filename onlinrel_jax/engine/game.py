@@ -240,7 +240,9 @@ class Game:
         """Whether each of the policy's warnings applies to a run that has reached `round`."""
         offer = protocol.shown_to(self.policy, self.source.last_offer(run, round, last.place))
         flags = jnp.array(protocol.symptoms(self.policy, earlier.state, last.state, offer), bool)
-        return flags if last.ended is None else flags & ~last.ended
+        # A run that a budget has ended is judged as it stood, if it outlasted the earlier state.
+        ended = earlier.ended if self.environment.responds() else last.ended
+        return flags if ended is None else flags & ~ended
 
     @property
     def source(self) -> Source:

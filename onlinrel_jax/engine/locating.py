@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from onlinrel_jax.core.component import changed
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.overrides import is_overridden
-from onlinrel_jax.core.parts import Part, faults_of, name_of, traces_of, warnings_of
+from onlinrel_jax.core.parts import Part, faults_of, name_of, traces_of, unstacked, warnings_of
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Chooser, Learner, Policy, Problem
 from onlinrel_jax.core.state import freeze, thaw
@@ -20,14 +20,20 @@ from onlinrel_jax.engine import keys
 
 
 class Place(NamedTuple):
-    part: int  # Among those that the holder has in its fields.
+    part: int  # Among the holder's `parts`.
     structure: Any
     leaves: tuple[int, ...]  # Among those of the holder's state.
     stacked: int = 0
+    member: tuple[int, ...] = ()  # Its index, if the holder has a stack of such parts.
+    sees_offers: bool = True  # Not if it was started on a problem of other sizes.
 
-    def state_in(self, whole: Any) -> Any:
-        leaves = jax.tree.leaves(whole)
-        return self.structure.unflatten(leaves[x] for x in self.leaves)
+    def of(self, part: Part) -> Part:
+        def state(whole: Any) -> Any:
+            leaves = jax.tree.leaves(whole)
+            own = (leaves[x][self.member] if self.member else leaves[x] for x in self.leaves)
+            return self.structure.unflatten(own)
+
+        return Part(part.learner, state, self.stacked, part.shown if self.sees_offers else None)
 
 
 class Located(Wrapper):
@@ -41,8 +47,8 @@ class Located(Wrapper):
         return getattr(vars(self).get("inner"), name)
 
     def parts(self) -> list[Part]:
-        held = self.inner.held()
-        return [*super().parts(), *(Part(held[x.part], x.state_in, x.stacked) for x in self.places)]
+        loose = self.inner.parts()
+        return [Part(self.inner), *(place.of(loose[place.part]) for place in self.places)]
 
     def wrap_learner(self, wrapper: Any) -> Any:
         return self.inner.wrap_learner(wrapper)  # The places would be others.
@@ -58,7 +64,7 @@ def has_loose_parts(learner: Learner) -> bool:
 
 def located(learner: Any, problem: Problem) -> Any:
     """The same learner, in which every holder says where its parts' states are."""
-    if not has_loose_parts(learner):
+    if len(unstacked(learner)) > 1 or not has_loose_parts(learner):
         return learner
     if isinstance(learner, PerArm):
         return located(learner.inner, problem)
@@ -77,33 +83,43 @@ def located(learner: Any, problem: Problem) -> Any:
 
 def _places(holder: Learner, problem: Problem) -> list[Place]:
     """Start the holder, and see where the very arrays that its parts give come to lie."""
-    given, numbers = defaultdict[int, list](list), iter(range(len(holder.held())))
+    given, spies = defaultdict[int, list](list), list[Learner]()
 
-    def watched(part: Learner) -> Learner:
-        def init(*arguments: Any, **keywords: Any) -> Any:
-            own.append(thaw(jax.tree.map(jnp.array, freeze(part.init(*arguments, **keywords)))))
-            return own[-1]
+    def spy_on(part: Learner) -> Learner:
+        def init(told: Problem, *more: Any, **named: Any) -> Any:
+            state = thaw(jax.tree.map(jnp.array, freeze(part.init(told, *more, **named))))
+            given[id(spy)].append((state, (told.arms, told.dim) == (problem.arms, problem.dim)))
+            return state
 
-        own = given[next(numbers)]
-        return changed(part, init=init)
+        spies.append(spy := changed(part, init=init))
+        return spy
 
-    whole, places = holder.with_held(watched).init(problem, keys.trial_key()), []
-    positions = defaultdict(list)
+    watched = holder.with_held(spy_on)
+    whole, positions = watched.init(problem, keys.trial_key()), defaultdict(list)
     for position, leaf in enumerate(jax.tree.leaves(whole)):
         positions[id(leaf)].append(position)
 
-    def places_of(number: int, state: Any, stacked: int = 0) -> list[Place]:
+    def places_of(number: int, state: Any, **more: Any) -> list[Place]:
         leaves, structure = jax.tree.flatten(state)
         each = zip(*(positions[id(x)] for x in leaves), strict=False) if leaves else [()]
-        return [Place(number, structure, own, stacked) for own in each]
+        return [Place(number, structure, own, **more) for own in each]
 
-    for number, part in enumerate(holder.held()):
-        like = part.init(problem, keys.trial_key())
+    stacks = [own for own in map(unstacked, spies) if len(own) > 1]
+    indices, places = (index for own in stacks for index in range(len(own))), []
+    for number, part in enumerate(x.learner for x in watched.parts()):
+        starts = list(given[id(part)])
+        is_member = bool(stacks) and not any(part is x for x in spies)
+        index = (next(indices),) if is_member else ()
+        like, fits = starts[0] if starts else (part.init(problem, keys.trial_key()), True)
         if not (faults_of(part, like) or warnings_of(part) or traces_of(part)):
             continue
-        own = [x for state in given[number] for x in places_of(number, state)]
-        own = own or [x for stack in _stacks(whole, like) for x in places_of(number, *stack)]
-        if given[number] and not own and not is_overridden(holder, "faults"):
+        own = [x for state, _ in starts for x in places_of(number, state, sees_offers=fits)]
+        for state, axes in () if own else _stacks(whole, like):
+            more = {"stacked": axes - len(index), "member": index, "sees_offers": fits}
+            own += places_of(number, state, **more) if axes >= len(index) else []
+        if not (own or starts) and isinstance(holder, Wrapper):
+            own = places_of(number, whole)[:1]
+        if starts and not own and not is_overridden(holder, "faults"):
             raise SettingError(
                 f"{name_of(holder)} changes the state of its {name_of(part)} beyond recognition, "
                 "so its faults and warnings would be lost: say where it is, in a method parts"

@@ -4,13 +4,13 @@ A NaN that is compared or ranked decides the choice, though one that is masked f
 And a product of integers wraps round at 2³¹, as round**3 does in round 1,291.
 """
 
-import functools
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import JaxprEqn
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 from jaxtyping import Array, ArrayLike
 
 from onlinrel_jax.jaxprs.graph import Graph, Node, as_traced, evaluate, within
@@ -26,26 +26,39 @@ class Seen(NamedTuple):
 def watched(function: Callable[[], Any], minds_nan: Callable[[], bool]) -> tuple[Any, Seen]:
     """`minds_nan` is asked once the function has been traced."""
     program, shapes = jax.make_jaxpr(function, return_shape=True)()
-    nans, overflows = list[Array](), list[Array]()
-    decides = _decides if minds_nan() else lambda equation: False
+    outputs, seen = _evaluate(program, _decides if minds_nan() else lambda equation: False)
+    return jax.tree.unflatten(jax.tree.structure(shapes), outputs), seen
 
-    def is_watched(call: JaxprEqn) -> bool:
-        matters = any(decides(x) or _can_overflow(x) for x in within(call))
-        return call.primitive.name != "custom_vmap_call" and (
-            matters or call.primitive.name != "jit"
-        )
+
+def _evaluate(program: ClosedJaxpr, decides: Any, *arguments: Array) -> tuple[list[Array], Seen]:
+    nans, overflows = list[Any](), list[Any]()
+
+    def matters(equation: JaxprEqn) -> bool:
+        return any(decides(x) or _can_overflow(x) for x in within(equation))
+
+    def opens(call: JaxprEqn) -> bool:
+        name = call.primitive.name  # One with its own derivative cannot be bound as it is.
+        return matters(call) if name == "jit" else name != "custom_vmap_call"
 
     def apply(node: Node, *operands: Array) -> Any:
+        if node.name == "cond" and matters(node.equation):
+            branches = [partial(_evaluate, x, decides) for x in node.equation.params["branches"]]
+            outputs, seen = jax.lax.switch(operands[0], branches, *operands[1:])
+            nans.append(seen.nan)
+            overflows.append(seen.overflow)
+            return outputs
         if any(map(decides, within(node.equation))):
             nans.extend(jnp.isnan(x).any() for x in operands if _is(x, jnp.floating))
         if _can_overflow(node.equation):
             overflows.append(_overflows(node.equation, operands))
         return as_traced(node, *operands)
 
-    graph = Graph(program, opens=is_watched)
-    values = evaluate(graph.nodes, graph.constants, apply)
-    outputs = jax.tree.unflatten(jax.tree.structure(shapes), [values[x] for x in graph.outputs])
-    return outputs, Seen(*(functools.reduce(jnp.logical_or, x, False) for x in (nans, overflows)))  # type: ignore[arg-type]
+    graph = Graph(program, opens)
+    values = evaluate(
+        graph.nodes, graph.constants | dict(zip(graph.inputs, arguments, strict=True)), apply
+    )
+    seen = Seen(*(reduce(jnp.logical_or, x, False) for x in (nans, overflows)))  # type: ignore[arg-type]
+    return [values[x] for x in graph.outputs], seen
 
 
 def _decides(equation: JaxprEqn) -> bool:

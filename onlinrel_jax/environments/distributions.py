@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import computed_once
+from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.random import Shape
 
 
@@ -35,6 +38,22 @@ VECTORS: dict[str, Callable[[PRNGKeyArray, Shape], Array]] = {
 
 
 MOST_ARMS_TO_DRAW = 16  # With more, it is cheaper for each policy to draw its own reward.
+
+
+def measured_noise(environment: Environment, instance: Any, stated: ArrayLike) -> Array:
+    """For a subclass that draws in its own way: `stated`, unless its noise is clearly larger."""
+
+    def noise(key: PRNGKeyArray) -> Array:
+        drawn = environment.draw(instance, jnp.int32(1), key)
+        return (
+            jnp.zeros(1)
+            if drawn.rewards is None
+            else jnp.asarray(drawn.rewards - drawn.means, float)
+        )
+
+    trials = jax.vmap(noise)(random.split(jax.random.key(0, impl="threefry2x32"), 512))
+    largest = jnp.sqrt((trials**2).mean(0).max())  # It errs by about 3% for each arm.
+    return jnp.where(largest > 1.25 * stated, largest, stated)
 
 
 def uniforms(key: PRNGKeyArray, arms: int, arm: Array | None) -> Array:

@@ -18,7 +18,12 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need, flagged, is_surely
 from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.environments import changes
-from onlinrel_jax.environments.distributions import MOST_ARMS_TO_DRAW, NOISES, uniforms
+from onlinrel_jax.environments.distributions import (
+    MOST_ARMS_TO_DRAW,
+    NOISES,
+    measured_noise,
+    uniforms,
+)
 from onlinrel_jax.environments.vectors import Vectors, checked_vectors, draw_vectors
 
 LINKS = ("linear", "logistic")
@@ -171,6 +176,7 @@ class LinearBandit(Environment):
             Need.UNIT_REWARDS: self.noise in ("gaussian", "student") and self.noise_sd > 0,
             Need.LINEAR: self.link != "linear" or is_bent or len(self.change_after),
         }
+        unmet[Need.UNIT_REWARDS] &= inherits(self, LinearBandit, "respond", "reward_of")
         return flagged(unmet) if self._draws_as_built() else set()
 
     def true_theta(self, instance: LinearInstance, round: Int[Array, ""]) -> Float[Array, " dim"]:
@@ -178,10 +184,14 @@ class LinearBandit(Environment):
 
     def theta_norm(self, instance: LinearInstance) -> Float[Array, ""]:
         """The largest ‖θ‖ of any period, whether or not the horizon reaches it."""
-        return jnp.linalg.norm(instance.thetas, axis=1).max()
+        thetas = instance.thetas
+        if not inherits(self, LinearBandit, "true_theta"):
+            thetas = jnp.vstack([thetas, self.true_theta(instance, jnp.int32(1))])
+        return jnp.linalg.norm(thetas, axis=1).max()
 
-    def noise_scale(self, instance: LinearInstance) -> float:
-        return 0.5 if self.noise == "bernoulli" else self.noise_sd
+    def noise_scale(self, instance: LinearInstance) -> ArrayLike:
+        stated = 0.5 if self.noise == "bernoulli" else self.noise_sd
+        return stated if self._draws_as_built() else measured_noise(self, instance, stated)
 
     def prior_scale(self) -> ArrayLike | None:
         is_gaussian = isinstance(self.theta, str) and self.theta == "gaussian"

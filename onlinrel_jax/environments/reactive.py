@@ -16,6 +16,7 @@ from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.core.policy import Choice, tied_for_best
 from onlinrel_jax.environments.linear import LinearBandit
+from onlinrel_jax.environments.standard import Standard
 
 
 class Remembering(NamedTuple):
@@ -32,6 +33,9 @@ class _Wrapping(Environment):
             raise SettingError(
                 "environment cannot be a log, or one that reacts or responds already"
             )
+        kinds = Environment, LinearBandit, Standard  # Theirs is what `rewards` holds.
+        if not any(inherits(self.environment, kind, "reward_of") for kind in kinds):
+            raise SettingError("environment cannot have its own reward_of: put that in its draw")
         if (self.delay, self.batch) == (0, 1):
             object.__setattr__(self, "delay", self.environment.delay)
             object.__setattr__(self, "batch", self.environment.batch)

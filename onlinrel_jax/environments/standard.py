@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take
@@ -13,7 +13,7 @@ from onlinrel_jax.core.checks import as_count, check_choice, check_flag, check_n
 from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.needs import Need, flagged
 from onlinrel_jax.core.overrides import inherits
-from onlinrel_jax.environments.distributions import MOST_ARMS_TO_DRAW, VECTORS
+from onlinrel_jax.environments.distributions import MOST_ARMS_TO_DRAW, VECTORS, measured_noise
 from onlinrel_jax.environments.vectors import Vectors, checked_vectors, draw_vectors
 
 
@@ -77,6 +77,7 @@ class Standard(Environment):
 
     def unmet_needs(self) -> set[Need]:
         unmet = {Need.UNIT_REWARDS: self.noise_sd > 0, Need.FIXED_ARMS: not self._are_fixed()}
+        unmet[Need.UNIT_REWARDS] &= inherits(self, Standard, "respond", "reward_of")
         return flagged(unmet) if self._draws_as_built() else set()
 
     def true_theta(self, instance: Instance, round: Int[Array, ""]) -> Float[Array, " dim"] | None:
@@ -85,8 +86,9 @@ class Standard(Environment):
     def theta_norm(self, instance: Instance) -> Float[Array, ""] | None:
         return jnp.linalg.norm(instance.theta, axis=-1).max()
 
-    def noise_scale(self, instance: Instance) -> float:
-        return self.noise_sd
+    def noise_scale(self, instance: Instance) -> ArrayLike:
+        stated = self.noise_sd
+        return stated if self._draws_as_built() else measured_noise(self, instance, stated)
 
 
 class EndOfOptimism(Standard):

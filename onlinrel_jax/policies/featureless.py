@@ -41,13 +41,13 @@ class UCB1(OptimisticPolicy):
 
     def bounds(self, state: Averages, offer: Offer) -> Bounds:
         radius = computed_once(self.width_scale * jnp.sqrt(2 * jnp.log(offer.round.astype(float))))
-        width = radius / jnp.sqrt(state.counts.astype(float))
+        width = radius / jnp.sqrt(jnp.maximum(state.counts, 1).astype(float))
         return Bounds(state.means, jnp.where(state.counts > 0, width, jnp.inf))
 
     def update(self, state: Averages, feedback: Feedback) -> Averages:
         played = jnp.arange(len(state.counts)) == feedback.arm
         counts = state.counts + played
-        change = jnp.where(played, (feedback.reward - state.means) / counts, 0)
+        change = jnp.where(played, (feedback.reward - state.means) / jnp.maximum(counts, 1), 0)
         return Averages(counts, state.means + change)
 
     def wrap_learner(self, wrapper: Any) -> "UCB1":

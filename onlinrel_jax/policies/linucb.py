@@ -75,6 +75,8 @@ class GPUCB(Recipe):
     ridge: float = 1.0
     noise_scale: float = UNIT
 
+    parts = Recipe.parts  # Its own init gives a state that `Ridge` can read.
+
     def __check_init__(self) -> None:
         check_number("delta", self.delta, above=0, at_most=1)
         check_number("noise_scale", self.noise_scale, at_least=0)
@@ -130,6 +132,7 @@ class OFUL(Recipe):
     theta_bound: float | str = UNIT
 
     by_features_alone = True
+    parts = Recipe.parts  # Its own init gives a state that `Ridge` can read.
 
     def __check_init__(self) -> None:
         check_number("delta", self.delta, above=0, at_most=1)

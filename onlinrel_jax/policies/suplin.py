@@ -69,6 +69,8 @@ class _BaseLinUCB(Recipe):
     width_scale: float
     quantile: Float[Array, ""]
 
+    parts = Recipe.parts  # Its own init gives a state that `Ridge` can read.
+
     def ingredients(self) -> tuple[Ridge, Optimism]:
         return Ridge(), Optimism()
 

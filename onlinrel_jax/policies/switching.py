@@ -85,7 +85,7 @@ class RarelySwitching(Policy):
         return self.policy.scores(then, shown, random.fold_in(own_key, 0))
 
     def plays_scores(self) -> bool:
-        return inherits(self, RarelySwitching, "select")
+        return inherits(self, RarelySwitching, "select", "scores")
 
     def bounds(self, state: SwitchingState, offer: Offer) -> Bounds:
         return self.policy.bounds(*self._in_batch(state, offer)[:2])

@@ -44,6 +44,7 @@ class WarmStart(Wrapper):
     rounds: int
 
     by_features_alone = True
+    parts = Wrapper.parts  # Its own init gives a state of the same form.
 
     def __init__(
         self,

@@ -1,11 +1,14 @@
 """What a part needs and reports is not lost in a policy that holds it."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import onlinrel_jax as ol
+from onlinrel_jax.core.component import changed
 from tests.helpers import Always, Gap, Holder, simulate
 
 FIXED = ol.LinearBandit(fixed_arms=True)
@@ -162,3 +165,105 @@ def test_a_holder_can_read_the_settings_of_a_member_that_holds_others():
 
     game = ol.Game(Asks((Holder((Counts(arm=1),)),)), Gap(), 3)
     assert simulate(game.policy, Gap(), 3)["regret"].max() == 0
+
+
+class Stacked(ol.Policy):
+    """The second of a stack of policies chooses."""
+
+    many: ol.Policy
+
+    def init(self, problem, key):
+        return jax.vmap(lambda x: x.init(problem, key))(self.many)
+
+    def select(self, states, offer, key):
+        return ol.Choice(
+            jax.vmap(lambda x, own: x.select(own, offer, key).arm)(self.many, states)[1]
+        )
+
+    def update(self, states, feedback):
+        return jax.vmap(lambda x, own: x.update(own, feedback))(self.many, states)
+
+
+@pytest.mark.slow
+def test_a_stack_of_policies_plays_and_has_each_members_faults():
+    def final(policy):
+        return simulate(policy, ol.LinearBandit(2, 3), 20)["regret"][..., -1].item()
+
+    discounted = jax.vmap(ol.DiscountedLinUCB)(jnp.array([0.5, 0.9]))
+    assert final(Stacked(discounted)) == pytest.approx(final(ol.DiscountedLinUCB(0.9)))
+    with pytest.raises(ol.SimulationError, match="too large beside the ridge"):
+        final(Stacked(jax.vmap(lambda x: ol.LinUCB(ridge=x))(jnp.array([1e-14, 1.0]))))
+    composed = jax.vmap(lambda x: ol.Composed(ol.Ridge(x), ol.Optimism()))(jnp.array([1e-14, 1.0]))
+    with pytest.raises(ol.SimulationError, match="too large beside the ridge"):
+        final(Holder((Stacked(composed),)))
+
+
+class Extended(ol.LinUCB):
+    def init(self, problem, key):
+        return 0, super().init(problem, key)
+
+    def bounds(self, state, offer):
+        return super().bounds(state[1], offer)
+
+    def update(self, state, feedback):
+        return state[0] + 1, super().update(state[1], feedback)
+
+
+class Restarted(ol.OFUL):
+    def init(self, problem, key):
+        return super().init(problem, key)
+
+
+@pytest.mark.parametrize("kind", [Extended, Restarted])
+def test_a_subclass_with_its_own_init_keeps_the_faults_of_its_learner(kind):
+    with pytest.raises(ol.SimulationError, match="too large beside the ridge"):
+        simulate(kind(ridge=1e-14), Gap(), 10)
+
+
+def test_a_member_may_be_shown_more_features():
+    class Lifted(Holder):
+        def init(self, problem, key):
+            return super().init(dataclasses.replace(problem, dim=3), key)
+
+        def select(self, state, offer, key):
+            return super().select(
+                state, changed(offer, features=offer.features @ np.eye(2, 3)), key
+            )
+
+        def update(self, state, feedback):
+            return super().update(
+                state, changed(feedback, features=feedback.features @ np.eye(2, 3))
+            )
+
+    policies = {"lifted": Lifted((ol.OnLinRel(),)), "plain": ol.OnLinRel()}
+    lifted, plain = simulate(policies, ol.LinearBandit(2, 4), 10)["reward"]
+    np.testing.assert_allclose(lifted, plain)
+
+
+def test_a_nan_within_a_branch_stops_the_run():
+    class Roots(Always):
+        def select(self, state, offer, key):
+            branch = lambda: jnp.sqrt(jnp.array([5.0, 9]) - offer.round).argmax()  # noqa: E731
+            return ol.Choice(jax.lax.switch(offer.round % 2, [branch, branch]))
+
+    with pytest.raises(ol.SimulationError, match="round 6: its scores hold NaN"):
+        simulate(Roots(), Gap(), 10)
+
+
+def test_a_wrappers_override_is_played_or_refused():
+    class Contrary(ol.Wrapper):
+        inner: ol.Policy
+
+        def scores(self, state, offer, key):
+            return -jnp.arange(2)
+
+    class Mirrored(ol.Wrapper):
+        inner: ol.Policy
+
+        def bounds(self, state, offer):
+            return ol.Bounds(-jnp.arange(2.0), jnp.zeros(2))
+
+    policies = [Contrary(ol.LinUCB()), ol.Composed(Mirrored(ol.LinUCB()), ol.Optimism())]
+    assert (simulate(policies, Gap(1.0), 10)["regret"][..., -1] == 10).all()
+    with pytest.raises(ol.SettingError, match="put it under a rule"):
+        simulate(Mirrored(ol.LinUCB()), Gap(), 10)

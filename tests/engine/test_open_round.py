@@ -210,3 +210,21 @@ def test_reward_of_has_one_meaning_at_every_size(arms):
 
 def scan(game):
     return jax.lax.scan(game.step, game.init(), length=game.horizon)[1]
+
+
+def test_a_wrapper_does_not_pass_over_reward_of():
+    class Generous(Gap):
+        def reward_of(self, drawn, arm, key):
+            return 100
+
+    with pytest.raises(ol.SettingError, match="its own reward_of"):
+        ol.Tiring(Generous())
+
+
+def test_a_run_that_is_done_still_gives_its_warnings():
+    class Worried(Always):
+        def warnings(self):
+            return {"it worries": lambda *_: True}
+
+    with pytest.warns(ol.PolicyWarning, match="it worries"):
+        simulate(Worried(0), Budget(), 30)

@@ -97,3 +97,19 @@ def test_a_function_draws_the_same_features_in_either_dtype():
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(ol.SettingError, match=message):
         ol.LinearBandit(**settings)
+
+
+def test_the_scales_of_a_subclass_follow_what_it_overrides():
+    class Loud(ol.LinearBandit):
+        def draw(self, instance, round, key):
+            drawn = super().draw(instance, round, key)
+            return ol.Round(
+                drawn.features, drawn.means, drawn.means + 5 * ol.random.normal(key, (10,))
+            )
+
+        def true_theta(self, instance, round):
+            return 20 * super().true_theta(instance, round)
+
+    instance = Loud().init(jax.random.key(0))
+    assert 5 <= Loud().noise_scale(instance) <= 5 * (1 + 4 / 1024**0.5)
+    assert float(Loud().theta_norm(instance)) == pytest.approx(20)

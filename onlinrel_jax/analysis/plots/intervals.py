@@ -26,7 +26,9 @@ def plot_intervals(
     truth is subtracted, so that an interval holds it if it holds 0.
     """
     if not (isinstance(run, xr.Dataset) and {"estimate", "means", "played"} <= set(run)):
-        raise SettingError("run must be a result of inspect_run")
+        raise SettingError("run must be a result of inspect_run, with one arm a round")
+    if run["played"].ndim > 1:
+        raise SettingError("run must have one arm a round")
     if run["estimate"].isnull().all():
         raise SettingError(f"{run['policy'].item()} has no estimates and widths to draw")
     plays = np.bincount(run["played"], minlength=run.sizes["arm"])
