@@ -37,6 +37,7 @@ class Xla:
         def of_tile(shared: Any, *own: Any) -> Any:
             return jax.vmap(partial(program.function, shared), axis_size=self.tile)(*own)
 
+        of_tile.__name__ = program.function.__name__  # For profiles and JAX's logs.
         name = program.name, self.tile, self.on_cpu
         return jitted(of_tile, name, in_tiles=self.on_cpu, seldom=seldom)
 

@@ -110,6 +110,10 @@ class Metric(Component):
     def init(self, problem: Problem) -> Any:
         """The state before round 1."""
 
+    def is_for(self, policy: Policy) -> bool:
+        """If it is not, it is not read for that policy, whose values in a result are NaN."""
+        return True
+
     def begin(self, problem: Problem, some_step: Callable[[], Step]) -> Any:
         """`init`, for a metric that takes the shapes of its state from those of a step."""
         return self.init(problem)

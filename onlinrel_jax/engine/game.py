@@ -234,7 +234,7 @@ class Game:
         return after, Info(round, turn.choice.arm, reward, gap, fault, played), faults  # type: ignore[arg-type]
 
     def readings(self, player: Player) -> dict[str, dict[str, Any]]:
-        return measuring.read(self.metrics, player.metrics)
+        return measuring.read(self.metrics, player.metrics, self.policy)
 
     def review(self, run: Run, earlier: Player, last: Player, round: Array) -> Bool[Array, " n"]:
         """Whether each of the policy's warnings applies to a run that has reached `round`."""

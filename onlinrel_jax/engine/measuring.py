@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from onlinrel_jax.core.metric import Compensated, Metric, Step, SumMetric
 from onlinrel_jax.core.parts import Faults, joined
-from onlinrel_jax.core.policy import Problem
+from onlinrel_jax.core.policy import Policy, Problem
 from onlinrel_jax.engine import protocol
 
 
@@ -32,7 +32,9 @@ def update(
     return updated, joined(*faults)
 
 
-def read(metrics: Mapping[str, Metric], states: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def read(
+    metrics: Mapping[str, Metric], states: dict[str, Any], policy: Policy
+) -> dict[str, dict[str, Any]]:
     """For each metric, its arrays by the names of their variables, such as "fit.theta"."""
 
     def named(name: str) -> dict[str, Any]:
@@ -41,4 +43,4 @@ def read(metrics: Mapping[str, Metric], states: dict[str, Any]) -> dict[str, dic
         paths = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in leaves)
         return {f"{name}.{k}" if k else name: x for k, (_, x) in zip(paths, leaves, strict=True)}
 
-    return {name: named(name) for name in metrics}
+    return {name: named(name) if x.is_for(policy) else {} for name, x in metrics.items()}

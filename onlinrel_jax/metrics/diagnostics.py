@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.metric import Latest, Metric, Step
 from onlinrel_jax.core.parts import traces_of
-from onlinrel_jax.core.policy import Bounds, Problem, one_arm
+from onlinrel_jax.core.policy import Bounds, Policy, Problem, one_arm
 
 
 class _Optional(Latest):
@@ -66,6 +66,9 @@ class OwnTrace(_Optional):
     """One of those that `Policy.traces` names."""
 
     name: str
+
+    def is_for(self, policy: Policy) -> bool:
+        return self.name in traces_of(policy)
 
     def value(self, step: Step) -> Any:
         trace = traces_of(step.policy).get(self.name)
