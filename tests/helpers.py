@@ -139,7 +139,8 @@ def loop_of(policies, environment, rounds=3, block=0):
     """The loop that `simulate` would compile for 4 runs, made anew, and its arguments."""
     request, backend = Request.checked(policies, environment, 100), Xla(4, True, block)
     simulation, runs = Simulation(request, find_workers("cpu")), np.arange(4, dtype=np.int32)
-    lineup = Lineup.of(simulation.world, simulation.stages, range(len(simulation.games)))
+    rows = range(len(simulation.games))
+    lineup = Lineup.of(simulation.world, simulation.stages, rows, backend.stacked)
     settings = lineup.settings(simulation.games)
     drawn = backend.mapped(lineup.draw())((settings.environment, keys.root_words(0)), runs, runs)
     tile = backend.mapped(lineup.start(), seldom=True)(settings, drawn)

@@ -2,7 +2,9 @@
 
 import atexit
 import contextlib
+import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -30,6 +32,25 @@ def cache_compilations(*, most_bytes: float = 1e9) -> Path:
         atexit.unregister(_prune)
         atexit.register(_prune, Path(folder), most_bytes)
     return Path(folder)
+
+
+def kept(name: str, make: Callable[[], bytes]) -> bytes:
+    """`make()`, kept beside JAX's own compilations if it has a cache. Damage is made again."""
+    if not (folder := jax.config.values["jax_compilation_cache_dir"]):
+        return make()
+    path = Path(folder, f"native-{name}-cache")
+
+    def seal(content: bytes) -> bytes:
+        return hashlib.sha256(name.encode() + content).digest()
+
+    with contextlib.suppress(OSError):
+        if (entry := path.read_bytes())[:32] == seal(entry[32:]):
+            return entry[32:]
+    content = make()
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(seal(content) + content)
+    return content
 
 
 def _prune(folder: Path, most_bytes: float) -> None:

@@ -29,6 +29,9 @@ class Backend(Protocol):
     def tracing(self) -> AbstractContextManager:
         """The context in which a loop's step is to be traced."""
 
+    def stacked(self, function: Callable[..., Any], size: int) -> Callable[..., Any]:
+        """For use within a program: `vmap` over a leading axis of that size."""
+
     def mapped(self, program: Program, *, seldom: bool = False) -> Callable[..., Any]:
         """The program for a tile. `seldom` says that optimising it is not worth the time."""
 

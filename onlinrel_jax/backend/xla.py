@@ -33,6 +33,9 @@ class Xla:
         finally:
             BRANCHES_STALL.reset(token)
 
+    def stacked(self, function: Callable[..., Any], size: int) -> Callable[..., Any]:
+        return jax.vmap(function, axis_size=size)
+
     def mapped(self, program: Program, *, seldom: bool = False) -> Callable[..., Any]:
         def of_tile(shared: Any, *own: Any) -> Any:
             return jax.vmap(partial(program.function, shared), axis_size=self.tile)(*own)

@@ -28,6 +28,12 @@ _DRAW, _KEY = np.uint32(2**32 - 1), np.array([2**32 - 2, 2**32 - 3], np.uint32)
 def threefry(key: PRNGKeyArray, high: ArrayLike, low: ArrayLike) -> UInt32[Array, "..."]:
     """The first word of the hash of each counter (high, low). Salmon et al., SC 2011."""
     first, second = jax.random.key_data(key)
+    return computed_once(threefry_words(first, second, high, low)[0])
+
+
+def threefry_words(
+    first: Array, second: Array, high: ArrayLike, low: ArrayLike
+) -> tuple[Array, Array]:
     schedule = (first, second, first ^ second ^ _KEY_PARITY)
     x, y = jnp.broadcast_arrays(first + high, second + low)
     for step in range(1, 6):
@@ -35,7 +41,7 @@ def threefry(key: PRNGKeyArray, high: ArrayLike, low: ArrayLike) -> UInt32[Array
             x = x + y
             y = x ^ ((y << rotation) | (y >> (32 - rotation)))
         x, y = x + schedule[step % 3], y + (schedule[(step + 1) % 3] + step)
-    return computed_once(x)
+    return x, y
 
 
 @jax.jit

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 from jaxtyping import Array, ArrayLike
 
-from onlinrel_jax.jaxprs.graph import Graph, Node, as_traced, evaluate, within
+from onlinrel_jax.jaxprs.graph import Graph, Node, as_traced, called, evaluate, within
 
 _DECISIONS = {"argmax", "argmin", "top_k", "sort", "lt", "le", "gt", "ge", "lt_to", "le_to"}
 
@@ -36,9 +36,10 @@ def _evaluate(program: ClosedJaxpr, decides: Any, *arguments: Array) -> tuple[li
     def matters(equation: JaxprEqn) -> bool:
         return any(decides(x) or _can_overflow(x) for x in within(equation))
 
-    def opens(call: JaxprEqn) -> bool:
+    def inner(call: JaxprEqn) -> ClosedJaxpr | None:
         name = call.primitive.name  # One with its own derivative cannot be bound as it is.
-        return matters(call) if name == "jit" else name != "custom_vmap_call"
+        opens = matters(call) if name == "jit" else name != "custom_vmap_call"
+        return called(call) if opens else None
 
     def apply(node: Node, *operands: Array) -> Any:
         if node.name == "cond" and matters(node.equation):
@@ -53,7 +54,7 @@ def _evaluate(program: ClosedJaxpr, decides: Any, *arguments: Array) -> tuple[li
             overflows.append(_overflows(node.equation, operands))
         return as_traced(node, *operands)
 
-    graph = Graph(program, opens)
+    graph = Graph(program, inner)
     values = evaluate(
         graph.nodes, graph.constants | dict(zip(graph.inputs, arguments, strict=True)), apply
     )

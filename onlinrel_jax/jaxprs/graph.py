@@ -30,11 +30,18 @@ class Node(NamedTuple):
         return self.equation.primitive.name
 
 
-class Graph:
-    """The calls that it `opens` are written out, and what no output needs is left out."""
+def called(equation: JaxprEqn) -> ClosedJaxpr | None:
+    """Its program, if it is a call."""
+    return equation.params.get(_CALLS.get(equation.primitive.name, ""))
 
-    def __init__(self, program: ClosedJaxpr, opens: Callable[[JaxprEqn], bool] = bool) -> None:
-        self._numbers, self._opens = itertools.count(), opens
+
+class Graph:
+    """An equation with an `inner` program is written out, and what no output needs is left out."""
+
+    def __init__(
+        self, program: ClosedJaxpr, inner: Callable[[JaxprEqn], ClosedJaxpr | None] = called
+    ) -> None:
+        self._numbers, self._inner = itertools.count(), inner
         self.constants: Values = {}
         self.nodes: list[Node] = []
         self.inputs = [next(self._numbers) for _ in program.in_avals]
@@ -77,8 +84,8 @@ class Graph:
 
         for equation in jaxpr.eqns:
             operands = list(map(read, equation.invars))
-            if (parameter := _CALLS.get(equation.primitive.name)) and self._opens(equation):
-                outputs = self._add(equation.params[parameter], operands)
+            if (inner := self._inner(equation)) is not None:
+                outputs = self._add(inner, operands)
             else:
                 outputs = [next(self._numbers) for _ in equation.outvars]
                 self.nodes.append(Node(equation, operands, outputs))

@@ -1,7 +1,7 @@
 """Many policies in one run, which share its draws: the programs that a back end is given."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -45,13 +45,16 @@ class Lineup:
 
     world: World
     groups: list[Group]
+    stacked: Callable[..., Any] | None = None  # The back end's, once there is one.
 
     @classmethod
-    def of(cls, world: World, stages: Sequence[Stages], rows: Sequence[int]) -> "Lineup":
+    def of(
+        cls, world: World, stages: Sequence[Stages], rows: Sequence[int], stacked: Any = None
+    ) -> "Lineup":
         groups: dict[Hashable, Group] = {}
         for row in rows:
             groups.setdefault(names(stages[row]), Group(stages[row], [])).rows.append(row)
-        return cls(world, list(groups.values()))
+        return cls(world, list(groups.values()), stacked)
 
     @property
     def rows(self) -> list[int]:
@@ -133,8 +136,9 @@ class Lineup:
         def of_policy(stages: Stages, policy: Arrays, *own: Arrays) -> Any:
             return function(stages, [*policy, *settings.environment, *settings.metrics], *own)
 
+        assert self.stacked
         return [
-            jax.vmap(partial(of_policy, group.stages), axis_size=len(group.rows))(*own)
+            self.stacked(partial(of_policy, group.stages), len(group.rows))(*own)
             for group, *own in zip(self.groups, settings.groups, *players, strict=True)
         ]
 

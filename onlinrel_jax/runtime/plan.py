@@ -11,10 +11,13 @@ from jaxtyping import PyTree
 from onlinrel_jax.backend.blocks import LONGEST_BLOCK, block_length
 from onlinrel_jax.backend.devices import room_for_each
 from onlinrel_jax.backend.limits import free_memory
+from onlinrel_jax.backend.native.backend import Native
+from onlinrel_jax.backend.native.machine import this_processor
 from onlinrel_jax.backend.protocol import Backend
 from onlinrel_jax.backend.xla import Xla
 from onlinrel_jax.core.batching import MANY_NUMBERS
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.runtime.backends import Choice
 from onlinrel_jax.runtime.lineup import Lineup
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.vetting.stages import World
@@ -39,6 +42,7 @@ class Plan:
     tile: int
     working_bytes: int  # On the host.
     state_bytes: int  # Of one run, for all policies.
+    choice: Choice
 
     @property
     def platform(self) -> str:
@@ -49,6 +53,8 @@ class Plan:
         return self.platform != "cpu"
 
     def backend(self, recorded: np.ndarray) -> Backend:
+        if self.choice.is_native:
+            return Native(self.tile)
         return Xla(
             self.tile, self.platform == "cpu", block_length(recorded) if self.in_blocks else 0
         )
@@ -61,7 +67,7 @@ def seconds_a_round(world: World, policies: int) -> float:
 
 
 def make_plan(
-    lineup: Lineup, horizon: int, runs: int, workers: list[Any], tile: int | None
+    lineup: Lineup, horizon: int, runs: int, workers: list[Any], tile: int | None, choice: Choice
 ) -> Plan:
     world, on_cpu = lineup.world, workers[0].platform == "cpu"
     (arms, dim), feature_bytes = world.drawn.features.shape, _bytes(world.drawn.features)
@@ -73,7 +79,13 @@ def make_plan(
     run_bytes += 0 if on_cpu else _COPIES * LONGEST_BLOCK * feature_bytes
     room = room_for_each(workers)
 
-    if tile is None:
+    if tile is None and choice.is_native:
+        # One compilation serves any tile, so the runs are shared out evenly, in whole vectors.
+        lanes = this_processor().lanes
+        waves = -(-runs // (len(workers) * _CPU_TILES[1]))
+        even = -(-runs // (len(workers) * waves * lanes))
+        tile = lanes * max(1, min(even, room // 2 // (run_bytes * lanes)))
+    elif tile is None:
         sizes = [math.prod(x.shape) for x in jax.tree.leaves(players)]
         is_large = hot_bytes >= _LARGE_RUN_BYTES or max(dim * arms, *sizes) >= MANY_NUMBERS
         fewest = 4 if is_large else _CPU_TILES[0]
@@ -94,7 +106,8 @@ def make_plan(
             "lower dim, arms, tile, the number of policies, or a window, delay or batch"
         )
     workers = workers[: -(-runs // tile)]
-    return Plan(workers, tile, tile * run_bytes * len(workers) if on_cpu else 0, _bytes(one_run))
+    working_bytes = tile * run_bytes * len(workers) if on_cpu else 0
+    return Plan(workers, tile, working_bytes, _bytes(one_run), choice)
 
 
 def check_memory(request: Request, needed: int, environments: int = 1) -> None:

@@ -50,6 +50,7 @@ def simulate(
     keep_states: bool = False,
     resume: xr.Dataset | None = None,
     timed: bool = False,
+    backend: str | None = None,
 ) -> xr.Dataset:
     """Play every policy on the same arms and noise, on all cores or local GPUs.
 
@@ -81,6 +82,8 @@ def simulate(
             are the defaults. What comes back has all rounds, as if there had been no break.
         timed: play the policies apart, and add `seconds_per_decision`: each one's own time to
             choose and learn, on one core or GPU, with runs computed in tiles as usual.
+        backend: "native" or "xla", which is what compiles the rounds. By default it is the one
+            that suits the work. The attributes `backend` and `backend_reason` say which, and why.
 
     Returns:
         `regret` (pseudo-regret), `realized_regret` and `reward`, all cumulative, over
@@ -122,7 +125,9 @@ def simulate(
             if timed and environment.responds():
                 raise SettingError("timed needs an environment without its own respond")
             request = dataclasses.replace(request, played=earlier.played if earlier else 0)
-            simulation = Simulation(request, find_workers(device), tile, timed=timed)
+            simulation = Simulation(
+                request, find_workers(device), tile, timed=timed, backend=backend
+            )
         except Mistake as mistake:
             raise mistake.with_traceback(None) from None
         result = _played(simulation, progress, keep_states, earlier)

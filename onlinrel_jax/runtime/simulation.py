@@ -18,6 +18,7 @@ from onlinrel_jax.engine.admission import check_needs
 from onlinrel_jax.engine.game import Game
 from onlinrel_jax.engine.symptoms import RAISED
 from onlinrel_jax.jaxprs.traced import signature
+from onlinrel_jax.runtime.backends import chosen_backend
 from onlinrel_jax.runtime.collector import Piece
 from onlinrel_jax.runtime.columns import columns_of
 from onlinrel_jax.runtime.lineup import Lineup
@@ -42,6 +43,7 @@ class Simulation:
         tile: Any = None,
         tracer: Tracer | None = None,
         timed: bool = False,
+        backend: str | None = None,
     ) -> None:
         self.tracer, self._timed = tracer or tracer_of_call(), timed
         tile = None if tile is None else as_count("tile", tile)
@@ -62,7 +64,9 @@ class Simulation:
         self.request = dataclasses.replace(request, columns=columns)
         self.arms, self.dim = self.world.drawn.features.shape
         everyone = Lineup.of(self.world, self.stages, range(len(self.games)))
-        self.plan = make_plan(everyone, request.horizon, request.runs, workers, tile)
+        with precision(request.dtype):
+            choice = chosen_backend(backend, everyone, workers[0].platform)
+        self.plan = make_plan(everyone, request.horizon, request.runs, workers, tile, choice)
         self.seconds = {"compile_seconds": 0.0, "run_seconds": 0.0}
         self.busy_seconds = np.zeros(len(self.games))  # Of the program that holds each policy.
         self.decisions = np.zeros(len(self.games))
@@ -81,7 +85,7 @@ class Simulation:
             stages = self._traced()
         rounds = self.request.runs * self.request.horizon
         programs = programs or in_programs(stages, self.world, rounds, self.plan.tile)
-        return [Lineup.of(self.world, stages, rows) for rows in programs]
+        return [Lineup.of(self.world, stages, rows, backend.stacked) for rows in programs]
 
     def piece_runs(self) -> int:
         """How many runs to play at a time when they are stored or summarised: whole tiles."""
@@ -172,4 +176,4 @@ class Simulation:
         """Where it has played so far, and for how long."""
         workers = self.plan.workers
         where = {"device": workers[0].device_kind, "workers": len(workers), "tile": self.plan.tile}
-        return where | self.seconds
+        return where | self.plan.choice._asdict() | self.seconds

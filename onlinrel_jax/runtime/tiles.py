@@ -129,7 +129,8 @@ class Job:
         run, now = self._start(settings, root, members)
         earlier, played, recorded, chunk, allowed = now, 0, 0, 1, 0.0
         if self.resumed:
-            played, (now, earlier) = self.resumed.played, self._resume(self.resumed, now, members)
+            now, earlier = jax.device_put(self._resume(self.resumed, now, members), root.sharding)
+            played = self.resumed.played
         pause = earlier_round(self._horizon) if self._judge else 0
         while played < last:
             began = time.perf_counter()
@@ -171,7 +172,7 @@ class Job:
         sound_rounds: Any = np.full(fresh.fault.shape, states.played, np.int32)
         now = Standing([arrays_in(now) for now, _ in groups], fresh.fault, sound_rounds)
         earlier = now._replace(players=[arrays_in(then or now) for now, then in groups])
-        return jax.device_put((now, earlier), fresh.fault.sharding)
+        return now, earlier
 
     def _by_group(
         self, now: Standing, earlier: Standing

@@ -33,7 +33,13 @@ def seconds_per_decision(simulation: Simulation) -> dict[str, xr.Variable]:
     changes: dict[str, Any] = {"policies": {"": _Idle()}, "columns": {}, "played": 0}
     changes |= {"instances": request.instances[: -(-plan.tile // len(request.seeds))]}
     changes |= {"seeds": request.seeds[: plan.tile], "metrics": request.ledger.sums}
-    idle = Simulation(dataclasses.replace(request, **changes), plan.workers, plan.tile, timed=True)
+    idle = Simulation(
+        dataclasses.replace(request, **changes),
+        plan.workers,
+        plan.tile,
+        timed=True,
+        backend=plan.choice.backend,
+    )
     while idle.seconds["run_seconds"] < _SHORTEST_SECONDS:
         idle.play(idle.request.instances, idle.request.seeds, lambda rounds: None)
     total, shared = (x.busy_seconds / x.decisions for x in (simulation, idle))

@@ -1,0 +1,71 @@
+"""Turns LLVM's text into machine code for a processor, and loads that."""
+
+import ctypes
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from onlinrel_jax.backend import disk_cache
+
+ENTRY = "run"
+# LLVM's own pipelines take several times as long, for no more speed.
+_PASSES = "sroa instruction_combine simplify_cfg dead_code_elimination"
+
+
+class Processor(NamedTuple):
+    triple: str
+    name: str
+    features: str
+
+    @property
+    def lanes(self) -> int:
+        """As many as one register holds in float32, and two registers where they are narrow."""
+        return 16 if "+avx512f" in self.features.split(",") else 8
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    def target(self) -> llvm.TargetMachine:
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(self.name, self.features, opt=2, jit=True)
+
+
+@cache
+def this_processor() -> Processor:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features().flatten()
+    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+def machine_code(text: str, processor: Processor) -> bytes:
+    def compiled() -> bytes:
+        target = processor.target()
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.triple, module.data_layout = processor.triple, str(target.target_data)
+            module.verify()
+            passes = llvm.create_new_module_pass_manager()
+            for name in _PASSES.split():
+                getattr(passes, f"add_{name}_pass")()
+            options = llvm.create_pipeline_tuning_options(speed_level=2)
+            passes.run(module, llvm.create_pass_builder(target, options))
+            return target.emit_object(module)
+
+    key = repr((llvmlite.__version__, _PASSES, processor)) + text
+    return disk_cache.kept(hashlib.sha256(key.encode()).hexdigest(), compiled)
+
+
+class Loaded:
+    """A function of two addresses, which runs without Python's lock. Its code goes with it."""
+
+    def __init__(self, code: bytes, processor: Processor) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), processor.target())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        kind = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+        self.call: Callable[[int, int], None] = kind(self._engine.get_function_address(ENTRY))
