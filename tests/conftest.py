@@ -10,6 +10,7 @@ from hypothesis import settings
 
 import onlinrel_jax as ol
 from onlinrel_jax.backend import compiling
+from onlinrel_jax.backend.native import backend as native
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
@@ -21,6 +22,18 @@ jax.monitoring.register_event_duration_secs_listener(
         _compilations.append(details) if event.endswith("backend_compile_duration") else None
     )
 )
+
+
+def _counted(compiled):
+    def counted(self, *arguments):
+        name = getattr(self._function, "func", self._function).__name__.lstrip("_")
+        _compilations.append({"fun_name": name})
+        return compiled(self, *arguments)
+
+    return counted
+
+
+native._Function._compiled = _counted(native._Function._compiled)
 
 
 def pytest_addoption(parser):

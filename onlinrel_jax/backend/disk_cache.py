@@ -35,8 +35,9 @@ def cache_compilations(*, most_bytes: float = 1e9) -> Path:
 
 
 def kept(name: str, make: Callable[[], bytes]) -> bytes:
-    """`make()`, kept beside JAX's own compilations if it has a cache. Damage is made again."""
-    if not (folder := jax.config.values["jax_compilation_cache_dir"]):
+    """`make()`, kept beside JAX's compilations if those are on a disk. Damage is made again."""
+    folder = jax.config.values["jax_compilation_cache_dir"]
+    if not (folder and jax.config.values["jax_enable_compilation_cache"]) or "://" in folder:
         return make()
     path = Path(folder, f"native-{name}-cache")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 
 # Each kind of call, and its parameter that holds what is called.
@@ -119,7 +120,8 @@ def evaluate(nodes: Iterable[Node], values: Values, apply: Callable[..., Any]) -
 
 
 def bind(equation: JaxprEqn, *operands: Any, **changed: Any) -> Any:
-    return equation.primitive.bind(*operands, **(equation.params | changed))
+    with source_info_util.user_context(equation.source_info.traceback):  # It keeps its line.
+        return equation.primitive.bind(*operands, **(equation.params | changed))
 
 
 def as_traced(node: Node, *operands: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from onlinrel_jax.backend.compiling import cached
 from onlinrel_jax.backend.native.fitness import obstacle
+from onlinrel_jax.backend.native.machine import this_processor
 from onlinrel_jax.core.checks import check_choice
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.runtime.lineup import Lineup
@@ -28,12 +29,14 @@ def chosen_backend(asked: str | None, lineup: Lineup, platform: str) -> Choice:
         check_choice("backend", asked, BACKENDS)
     if asked == "xla":
         return Choice("xla", "it was asked for")
+    if not (asked or this_processor().is_tried):
+        return Choice("xla", "the native loop has been tested on x86-64 Linux alone")
     cause = "the native loop is for a CPU" if platform != "cpu" else _obstacle(lineup)
     if cause and asked:
         raise SettingError(f'backend "native" cannot play this: {cause}')
     if cause:
         return Choice("xla", cause)
-    return Choice("native", "it was asked for" if asked else "it is the faster for this work")
+    return Choice("native", "it was asked for" if asked else "it is the default on a CPU")
 
 
 def _obstacle(lineup: Lineup) -> str:

@@ -236,8 +236,9 @@ class Study:
         plan, runs = simulation.plan, self._piece_runs or simulation.piece_runs()
         shape, tile = (simulation.arms, simulation.dim), min(plan.tile, runs)
         names = Names.of(simulation)
+        where = device, None if plan.choice.is_native else "xla"
         cell = Cell(
-            simulation.request, names, *shape, device, self._piece_runs, tile, runs, tracer.salt
+            simulation.request, names, *shape, *where, self._piece_runs, tile, runs, tracer.salt
         )
         return cell, plan.working_bytes + simulation.piece_bytes(runs)
 

@@ -54,6 +54,7 @@ class Cell:
     arms: int
     dim: int
     device: str | None  # As it was asked for.
+    backend: str | None  # "xla" if any policy needs that, so that all pieces are played alike.
     asked_runs: int | None  # The size of a piece, if the study sets it.
     tile: int  # For this machine. The same for all pieces, so that they share one compilation.
     piece_runs: int  # For this machine.
@@ -62,7 +63,7 @@ class Cell:
     def simulation(self, rows: list[int], tracer: Tracer, tile: int | None) -> Simulation:
         listed = list(self.request.policies.items())
         request = dataclasses.replace(self.request, policies=dict(listed[row] for row in rows))
-        return Simulation(request, find_workers(self.device), tile, tracer)
+        return Simulation(request, find_workers(self.device), tile, tracer, backend=self.backend)
 
 
 class Task(NamedTuple):

@@ -33,7 +33,9 @@ def test_blocks_give_the_scores_of_the_cpu_loop(policies, environment, monkeypat
     options |= {"traces": ["arm", "estimate", "width"]}
     expected = simulate(policies, environment, 61, **options)
     monkeypatch.setattr(Plan, "in_blocks", True)
-    xr.testing.assert_allclose(simulate(policies, environment, 61, **options), expected, rtol=1e-8)
+    xr.testing.assert_allclose(
+        simulate(policies, environment, 61, backend="xla", **options), expected, rtol=1e-8
+    )
 
 
 @pytest.mark.parametrize(("gap", "length"), [(1, 1), (25, 25), (50, 25), (33, 17), (5000, 32)])

@@ -6,23 +6,26 @@ from jax.extend.core import Jaxpr
 
 import onlinrel_jax as ol
 from onlinrel_jax.backend import compiling
+from onlinrel_jax.backend.native.machine import Loaded
 from tests.helpers import Always, Gap, simulate
 
 
 @pytest.mark.slow
-def test_old_programs_are_freed_and_the_latest_is_kept(monkeypatch, compilations):
+@pytest.mark.parametrize("backend", ["native", "xla"])
+def test_old_programs_are_freed_and_the_latest_is_kept(monkeypatch, compilations, backend):
     monkeypatch.setattr(compiling, "_MOST_SIZE", 0)
 
     def programs_after(shapes):
         for arms in shapes:
-            simulate(Always(), ol.LinearBandit(1, arms), 2)
-            simulate(Always(), Gap(), 2)
+            simulate(Always(), ol.LinearBandit(1, arms), 2, backend=backend)
+            simulate(Always(), Gap(), 2, backend=backend)
         gc.collect()
-        return len(jax.devices()[0].client.live_executables())
+        loaded = sum(type(x) is Loaded for x in gc.get_objects())
+        return loaded + len(jax.devices()[0].client.live_executables())
 
     assert programs_after([2, 3]) >= programs_after([4, 5, 6, 7])
     compilations.clear()
-    simulate(Always(), Gap(), 2)
+    simulate(Always(), Gap(), 2, backend=backend)
     assert not compilations
 
 

@@ -1,8 +1,9 @@
 import os
 
+import jax
 import pytest
 
-from onlinrel_jax.backend.disk_cache import _prune
+from onlinrel_jax.backend.disk_cache import _prune, kept
 from tests.helpers import run_python
 
 
@@ -12,6 +13,19 @@ def test_the_oldest_entries_of_a_full_cache_go(tmp_path):
         os.utime(tmp_path / name, (100 - age, 100 - age))
     _prune(tmp_path, 25)
     assert {x.name for x in tmp_path.iterdir()} == {"new-cache", "middle-cache", "notes.txt"}
+
+
+@pytest.mark.parametrize("damage", [lambda x: x[:-1], lambda x: x[:5], lambda x: x.upper()])
+def test_a_damaged_entry_is_made_again(damage, tmp_path):
+    before = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    try:
+        assert kept("code", lambda: b"first") == kept("code", lambda: b"unused") == b"first"
+        (entry,) = tmp_path.iterdir()
+        entry.write_bytes(damage(entry.read_bytes()))
+        assert kept("code", lambda: b"again") == kept("code", lambda: b"unused") == b"again"
+    finally:
+        jax.config.update("jax_compilation_cache_dir", before)
 
 
 @pytest.mark.slow

@@ -74,5 +74,10 @@ def test_one_line_keeps_compilations_for_the_next_process(tmp_path):
 jax.numpy.ones(3) + 1
 print(ol.cache_compilations())
 ol.simulate(ol.Uniform(), ol.LinearBandit(), 5)"""
-    run_python("-c", script, env=environment | {"XDG_CACHE_HOME": str(tmp_path)})
-    assert list(tmp_path.glob("onlinrel-jax/*advance*-cache"))
+
+    def entries():
+        run_python("-c", script, env=environment | {"XDG_CACHE_HOME": str(tmp_path)})
+        return {x: x.stat().st_mtime_ns for x in tmp_path.glob("onlinrel-jax/native-*-cache")}
+
+    assert (first := entries())
+    assert entries() == first

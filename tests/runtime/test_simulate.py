@@ -128,7 +128,7 @@ def test_new_numbers_share_one_compilation_and_are_used(compilations):
         return simulate(policies, environment, 40, seeds=4, **settings)["regret"][..., -1].values
 
     first = final(np.linspace(0, 5, 20), 0.1)
-    assert {x["fun_name"] for x in compilations} >= {"jit(start)", "jit(advance)"}
+    assert {x["fun_name"] for x in compilations} >= {"start", "advance"}
     assert len({x["fun_name"] for x in compilations}) == len(compilations)
     assert (count := len(compilations)) <= 3  # The instances' program may be known already.
     assert len(np.unique(first.sum((1, 2)))) > 15

@@ -80,7 +80,7 @@ def test_the_analysis_works_across_cells(run, summary, kind):
 def test_values_that_only_change_numbers_share_one_compilation(run, compilations):
     sweep = {"environment.noise_sd": [0.1, 0.2], "root_seed": [0, 1], "policies.A.ridge": [1, 2, 3]}
     result = run(sweep=sweep, policies={"A": {"kind": ol.LinUCB}}, environment={"dim": 3})
-    assert {x["fun_name"] for x in compilations} >= {"jit(start)", "jit(advance)"}
+    assert {x["fun_name"] for x in compilations} >= {"start", "advance"}
     assert len({x["fun_name"] for x in compilations}) == len(compilations)
     assert len(compilations) <= 3  # The instances' program may be known already.
     assert len(np.unique(result["regret"].sum(("instance", "seed", "round")))) == 12

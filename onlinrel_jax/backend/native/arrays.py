@@ -47,6 +47,10 @@ class Array(abc.ABC):
             self.code.known[key] = self.element(place)
         return self.code.known[key]
 
+    def row(self, index: Index) -> "Array":
+        element = lambda place: self[index, *place]  # noqa: E731
+        return Formula(self.code, self.shape[1:], self.dtype, self.varies, element, (self,))
+
     def reshaped(self, shape: Shape) -> "Array":
         def element(place: Place) -> Value:
             if not is_trivial:
@@ -85,6 +89,11 @@ class Buffer(Array):
     def reshaped(self, shape: Shape) -> "Buffer":
         return self if shape == self.shape else dataclasses.replace(self, shape=shape)
 
+    def row(self, index: Index) -> "Buffer":
+        """At an index that all runs share."""
+        address = self._address(index * math.prod(self.shape[1:]))
+        return dataclasses.replace(self, shape=self.shape[1:], address=address)
+
     def masked(self, mask: Value) -> "Buffer":
         return dataclasses.replace(self, mask=mask) if mask.varies else self
 
@@ -117,16 +126,20 @@ class Buffer(Array):
             each(self.code, array.shape, lambda place: own.__setitem__(place, array[place]))
         return self
 
+    def _address(self, index: Index) -> str:
+        code, address = self.code, self.address
+        kind = code.type(in_memory(self.dtype), self.varies)
+        for part in Index(0, index.terms), Index(index.offset):
+            if part != Index():
+                steps = code.typed(part.value(code))
+                address = code.pure(f"getelementptr {kind}, ptr {address}, {steps}")
+        return address
+
     def _pointer(self, index: Index) -> str:
         """The operands of a load or a store that say where."""
         code, address, bytes = self.code, self.address, self.dtype.itemsize
         if not index.varies:
-            kind = code.type(in_memory(self.dtype), self.varies)
-            for part in Index(0, index.terms), Index(index.offset):
-                if part != Index():
-                    steps = code.typed(part.value(code))
-                    address = code.pure(f"getelementptr {kind}, ptr {address}, {steps}")
-            return f"ptr {address}, align {bytes}"
+            return f"ptr {self._address(index)}, align {bytes}"
         if self.varies:
             lanes = ", ".join(f"i32 {lane}" for lane in range(code.lanes))
             index = index * code.lanes + Index.of(Value(f"<{lanes}>", INT32, True))

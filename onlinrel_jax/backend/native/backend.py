@@ -30,13 +30,16 @@ class Native:
         return contextlib.nullcontext()
 
     def stacked(self, function: Callable[..., Any], size: int) -> Callable[..., Any]:
-        """Under `vmap` a branch is taken both ways, so a stack of one goes without."""
+        """One after another, since under `vmap` a branch is taken both ways."""
 
         def of_one(*stacks: Any) -> Any:
             results = function(*jax.tree.map(partial(lax.squeeze, dimensions=[0]), stacks))
             return jax.tree.map(partial(lax.expand_dims, dimensions=[0]), results)
 
-        return of_one if size == 1 else jax.vmap(function, axis_size=size)
+        def in_turn(*stacks: Any) -> Any:
+            return lax.scan(lambda _, own: (None, function(*own)), None, stacks, size)[1]
+
+        return of_one if size == 1 else in_turn
 
     def mapped(self, program: Program, *, seldom: bool = False) -> Callable[..., Any]:
         """What is not the loop may be left to XLA, at no cost but its compilation."""

@@ -64,7 +64,9 @@ class Block(Graph):
             if _is_idle(equation):
                 same.update(zip(outputs, node.inputs, strict=True))
             elif node.name not in RULES:
-                raise Unsupported(equation, "has no rule")
+                raise Unsupported(
+                    equation, "has no rule" + " at this size" * (node.name in REWRITES)
+                )
             elif case := RULES[node.name].lacks(equation):
                 raise Unsupported(equation, f"has no rule for {case}")
             elif (first := firsts.setdefault(_meaning(node), node)) is node:
@@ -90,14 +92,17 @@ def _inner(equation: JaxprEqn) -> ClosedJaxpr | None:
     types = [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars]  # type: ignore[attr-defined]
     # A call is not kept, since its program may hold users' data.
     trace = _trace.__wrapped__ if function.__module__ == calls.__name__ else _trace
-    program = trace(function, tuple(types), tuple(parameters.items()), jax.config.jax_enable_x64)  # type: ignore[attr-defined]
+    settings = tuple(
+        jax.config.values[f"jax_{x}"] for x in ("enable_x64", "threefry_partitionable")
+    )
+    program = trace(function, tuple(types), tuple(parameters.items()), settings)
     if program and list(map(_type, program.jaxpr.outvars)) != list(map(_type, equation.outvars)):
         raise Unsupported(equation, "has no rule for results of these types")
     return program
 
 
 @lru_cache(maxsize=256)
-def _trace(function: Any, types: tuple, parameters: tuple, in_64_bits: bool) -> ClosedJaxpr | None:
+def _trace(function: Any, types: tuple, parameters: tuple, settings: tuple) -> ClosedJaxpr | None:
     def results(*operands: Any) -> Any:
         given = function(*operands, **dict(parameters))
         return () if given is NotImplemented else given

@@ -101,7 +101,8 @@ class Compiled:
         own = own.reshape(len(arenas) * self._lanes, *kind.shape)
         if dtype == kind.dtype:
             return own
-        return jax.random.wrap_key_data(own[..., None].view(np.uint32), impl="threefry2x32")
+        words: Any = own[..., None].view(np.uint32)
+        return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def _aligned(rows: int, bytes: int) -> np.ndarray:

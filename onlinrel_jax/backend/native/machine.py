@@ -23,12 +23,17 @@ class Processor(NamedTuple):
 
     @property
     def lanes(self) -> int:
-        """As many as one register holds in float32, and two registers where they are narrow."""
+        """A register of float32, or two of NEON's. Wider gains a tenth, and compiles longer."""
         return 16 if "+avx512f" in self.features.split(",") else 8
 
     @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
+
+    @property
+    def is_tried(self) -> bool:
+        """Whether the tests have been run on its kind."""
+        return self.is_x86 and "linux" in self.triple
 
     def target(self) -> llvm.TargetMachine:
         target = llvm.Target.from_triple(self.triple)

@@ -17,9 +17,9 @@ _DTYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 _MOST_ELEMENTS = 2**31 - 1  # Indices have 32 bits.
 # They say how to compute, or repeat what the shapes and dtypes of the results say.
 _ADVICE = set(
-    """algorithm dtype index_dtype indices_are_sorted new_dtype new_sizes
-    out_dtype out_sharding precision preferred_element_type shape sharding unique_indices unroll
-    weak_type""".split()  # noqa: SIM905
+    """algorithm dtype ft_in ft_out index_dtype indices_are_sorted new_dtype new_sizes num_carry
+    num_consts out_dtype out_sharding precision preferred_element_type shape sharding
+    unique_indices unroll weak_type""".split()  # noqa: SIM905
 )
 
 

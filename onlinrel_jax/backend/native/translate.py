@@ -47,7 +47,7 @@ class Translator:
             for node in block.nodes:
                 flags, rule = [x in varying for x in node.inputs], RULES[node.name]
                 if rule.varying:
-                    flags = list(rule.varying(self, flags, node.equation.params))
+                    flags = list(rule.varying(self, flags, node.equation))
                     varying.update(x for x, own in zip(node.outputs, flags, strict=True) if own)
                 elif any(flags):
                     varying.update(node.outputs)
@@ -111,10 +111,11 @@ class Site:
 
     def reused(self, operand: int, result: int) -> Buffer | None:
         """That operand's own buffer, if it can become that result's."""
-        buffer = self.spare.get(operand)
-        if buffer is None or buffer.varies != self.varies[result]:
+        kind, buffer = self._type(result), self.spare.get(operand)
+        wanted = kind.shape, held_as(kind.dtype), self.varies[result]
+        if buffer is None or (self.operands[operand].shape, buffer.dtype, buffer.varies) != wanted:
             return None
-        return self.spare.pop(operand).reshaped(self._type(result).shape)
+        return self.spare.pop(operand).reshaped(kind.shape)
 
     def starting_as(self, operand: int, result: int = 0) -> Buffer:
         return self.reused(operand, result) or self.new(result).fill(self.operands[operand])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+from onlinrel_jax.backend.native.machine import this_processor
 from tests.backend.native.comparing import check, numbers
 
 SHAPES = (), (3,), (7,), (3, 7), (7, 7)
@@ -45,14 +46,15 @@ def random_program(seed, pool, length, depth):
 
     def scan():
         first = [pick(), pick()]
-        step = inner([*first, pick((7,))])
+        step = inner([*first, pick((7,)), pick((7,)), pick(())])
 
-        def turn(carry, row):
-            *carry, out = step(*carry, row)
-            return carry, out
+        def turn(carry, rows):
+            results = step(*carry, *rows)
+            return results[:2], results[2:]
 
-        last, rows = lax.scan(turn, first, pick((3, 7)), reverse=bool(rng.integers(2)))
-        return [*last, rows]
+        scanned = pick((3, 7)), pick((3, 7)) + 1, pick((3,)) + 1
+        last, rows = lax.scan(turn, first, scanned, reverse=bool(rng.integers(2)))
+        return [*last, *rows]
 
     def mapped():
         rows, limits = pick((3, 7)), pick((3,))
@@ -114,3 +116,13 @@ def test_a_long_chain_of_operations(rng):
         return x
 
     check(function, numbers(rng, "int32", (9,)))
+
+
+@pytest.mark.skipif("+avx2" not in this_processor().features, reason="it needs AVX2")
+@pytest.mark.parametrize("features", ["+avx2,+fma", "+sse2"])
+def test_a_processor_with_narrower_vectors(rng, features):
+    def function(*given):
+        return [jnp.log(abs(x) + 1.0) for x in random_program(0, given, 12, 2)[-8:]]
+
+    narrow = this_processor()._replace(name="x86-64", features=features)
+    check(function, *(numbers(rng, "int32", x) for x in SHAPES), roundings=4, processor=narrow)

@@ -14,6 +14,7 @@ from onlinrel_jax.backend.native.rewrites.sequences import row_of, with_row
 from onlinrel_jax.core.batching import repeat
 
 _MOST_SWEEPS = 40  # Jacobi's method converges quadratically, in about 6.
+_LARGEST = 12  # Beyond that LAPACK finds eigenvectors sooner.
 _column_of = partial(row_of, axis=1)
 _with_column = partial(with_row, axis=1)
 
@@ -87,7 +88,7 @@ def _eigh(matrix: Array, *, lower: bool, sort_eigenvalues: bool) -> Any:
     """The vectors' signs, and their basis for a repeated value, need not be LAPACK's."""
     half = jnp.tril(matrix if lower else matrix.mT)
     whole = half + jnp.tril(half, -1).mT
-    return _jacobi(whole) if matrix.size else NotImplemented
+    return _jacobi(whole) if matrix.size and matrix.shape[-1] <= _LARGEST else NotImplemented
 
 
 @partial(jnp.vectorize, signature="(n,n)->(n,n),(n)")
@@ -97,7 +98,7 @@ def _jacobi(matrix: Array) -> tuple[Array, Array]:
     pairs = np.array(list(itertools.combinations(range(len(matrix)), 2)), np.int32)
     negligible = jnp.finfo(matrix.dtype).eps / 8 * abs(matrix).max()
 
-    def rotate(so_far: tuple[Array, Array], pair: Array) -> tuple[tuple[Array, Array], None]:
+    def rotate(so_far: tuple[Array, Array], pair: Any) -> tuple[tuple[Array, Array], None]:
         (a, vectors), (p, q) = so_far, pair
         first, second = row_of(a, p), row_of(a, q)
         pp, pq, qq = row_of(first, p), row_of(first, q), row_of(second, q)

@@ -3,39 +3,11 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import lax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
 from jaxtyping import Array
 
 from onlinrel_jax.backend.native.registry import rewrite
-from onlinrel_jax.backend.native.rewrites.sequences import row_of, with_row
-
-
-@rewrite("scan")
-def _scan(
-    *operands: Array,
-    jaxpr: ClosedJaxpr,
-    length: int,
-    reverse: bool,
-    num_consts: int,
-    num_carry: int,
-) -> list[Array]:
-    steady, first = operands[:num_consts], operands[num_consts : num_consts + num_carry]
-    inputs = operands[num_consts + num_carry :]
-    types: Any = jaxpr.out_avals[num_carry:]
-
-    def turn(so_far: Any) -> Any:
-        count, carry, outputs = so_far
-        index = length - 1 - count if reverse else count
-        results = jaxpr_as_fun(jaxpr)(*steady, *carry, *(row_of(x, index) for x in inputs))
-        rows = zip(outputs, results[num_carry:], strict=True)
-        return count + 1, results[:num_carry], [with_row(x, row, index) for x, row in rows]
-
-    state = np.int32(0), list(first), [jnp.zeros((length, *x.shape), x.dtype) for x in types]
-    _, last, outputs = lax.while_loop(lambda x: x[0] < length, turn, state) if length else state
-    return last + outputs
 
 
 @rewrite("while")

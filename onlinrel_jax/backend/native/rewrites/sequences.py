@@ -26,13 +26,8 @@ def _running(join: Callable[..., Array], x: Array, *, axis: int, reverse: bool) 
     return lax.rev(totals, [axis]) if reverse else totals
 
 
-for _name, _join in {
-    "sum": lax.add,
-    "prod": lax.mul,
-    "max": lax.max,
-    "min": lax.min,
-    "logsumexp": jnp.logaddexp,
-}.items():
+_JOINS: dict[str, Any] = {"sum": lax.add, "prod": lax.mul, "max": lax.max, "min": lax.min}
+for _name, _join in (_JOINS | {"logsumexp": jnp.logaddexp}).items():
     rewrite(f"cum{_name}")(partial(_running, _join))
 
 
@@ -50,7 +45,7 @@ def _order(keys: list[Array], axis: int) -> Array:
     keys = [jnp.moveaxis(x, axis, 0) for x in keys]
     keys.append(lax.broadcasted_iota(np.int32, keys[0].shape, 0))
 
-    def exchange(keys: list[Array], pair: Array) -> tuple[list[Array], None]:
+    def exchange(keys: list[Array], pair: Any) -> tuple[list[Array], None]:
         rows = [(row_of(x, pair[0]), row_of(x, pair[1])) for x in keys]
         swap: Any = False
         for a, b in reversed(rows):

@@ -8,9 +8,10 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr
 
 from onlinrel_jax.backend.native.arrays import Array, Buffer, only_element
-from onlinrel_jax.backend.native.code import Value, constant
+from onlinrel_jax.backend.native.code import INT32, Value, constant
+from onlinrel_jax.backend.native.indices import Index
 from onlinrel_jax.backend.native.registry import Kind, often, rule
-from onlinrel_jax.backend.native.rules.arithmetic import both, compare
+from onlinrel_jax.backend.native.rules.arithmetic import add, both, compare
 from onlinrel_jax.backend.native.translate import Site, Translator
 
 
@@ -28,8 +29,8 @@ def _among_active(translator: Translator, flag: Value, varies: bool) -> Value:
     return code.spread(both(code, flag, translator.active)) if varies else flag
 
 
-def _cond_varies(translator: Translator, flags: list[bool], parameters: Any) -> list[bool]:
-    blocks = map(translator.block, parameters["branches"])
+def _cond_varies(translator: Translator, flags: list[bool], equation: Any) -> list[bool]:
+    blocks = map(translator.block, equation.params["branches"])
     each = (translator.outputs_vary(block, flags[1:]) for block in blocks)
     return [flags[0] or any(own) for own in zip(*each, strict=True)]
 
@@ -63,7 +64,8 @@ def _cond(site: Site, which: Array, *operands: Array, branches: Sequence[ClosedJ
     return results
 
 
-def _while_varies(translator: Translator, flags: list[bool], parameters: Any) -> list[bool]:
+def _while_varies(translator: Translator, flags: list[bool], equation: Any) -> list[bool]:
+    parameters = equation.params
     test, body = (translator.block(parameters[f"{x}_jaxpr"]) for x in ("cond", "body"))
     of_test, of_body, carry = _parted(flags, parameters["cond_nconsts"], parameters["body_nconsts"])
     while True:
@@ -106,6 +108,60 @@ def _while(
     for buffer in steady:
         translator.memory.give_back(buffer)
     return carry
+
+
+def _counts(equation: Any) -> tuple[int, int]:
+    """Of a scan's steady operands, and of its carry. What is scanned has one more axis."""
+    body = equation.params["jaxpr"]
+    whole, carried = (
+        sum(x.aval.ndim == own.ndim for x, own in zip(outer, inner, strict=True))
+        for outer, inner in ((equation.invars, body.in_avals), (equation.outvars, body.out_avals))
+    )
+    return whole - carried, carried
+
+
+def _scan_varies(translator: Translator, flags: list[bool], equation: Any) -> list[bool]:
+    steady, carry, rows = _parted(flags, *_counts(equation))
+    body = translator.block(equation.params["jaxpr"])
+    while True:
+        results = translator.outputs_vary(body, steady + carry + rows)
+        if (after := [was or now for was, now in zip(carry, results, strict=False)]) == carry:
+            return carry + results[len(carry) :]
+        carry = after
+
+
+@rule(Kind.STATEMENT, "scan", reads=often, varying=_scan_varies)
+def _scan(site: Site, *operands: Array, jaxpr: ClosedJaxpr, length: int, reverse: bool) -> Any:
+    translator, code, counts = site.translator, site.code, _counts(site.node.equation)
+    of_body, first, scanned = _parted(list(range(len(operands))), *counts)
+    carry = [site.starting_as(operand, result) for result, operand in enumerate(first)]
+    # A row is not needed once its turn is over, so a stack of results may take its place.
+    stacks, given = [], list(operands)
+    for result in range(len(carry), len(site.varies)):
+        for operand in scanned:
+            if buffer := site.reused(operand, result):
+                given[operand] = buffer
+                break
+        else:
+            buffer = site.new(result)
+        stacks.append(buffer)
+    if not length:
+        return carry + stacks
+    ahead, body = translator.block(jaxpr).hoisted(len(of_body))
+    steady = translator.results(ahead, operands[: len(of_body)])
+
+    def turn(count: Value) -> tuple[Value, list[Value]]:
+        index = Index.of(count) * -1 + (length - 1) if reverse else Index.of(count)
+        rows = [given[x].row(index) for x in scanned]
+        into = carry + [x.row(index) for x in stacks]
+        translator.run(body, [*steady, *operands[: len(of_body)], *carry, *rows], into)
+        count = add(code, count, constant(1, INT32))
+        return compare("ne", code, count, constant(length, INT32)), [count]
+
+    code.loop(turn, [constant(0, INT32)])
+    for buffer in steady:
+        translator.memory.give_back(buffer)
+    return carry + stacks
 
 
 def _parted(items: list[Any], first: int, second: int) -> tuple[list[Any], list[Any], list[Any]]:

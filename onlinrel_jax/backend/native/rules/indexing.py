@@ -15,7 +15,7 @@ from onlinrel_jax.backend.native.rules.arithmetic import both, compare, convert,
 from onlinrel_jax.backend.native.rules.pointwise import Element
 from onlinrel_jax.backend.native.translate import Site, on_host
 
-_JOINS = {
+_JOINS: dict[str, arithmetic.Binary] = {
     "scatter": lambda code, old, new: new,
     "scatter-add": arithmetic.add,
     "scatter-sub": arithmetic.subtract,
