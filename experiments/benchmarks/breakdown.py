@@ -10,13 +10,13 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 import onlinrel_jax as ol
-from onlinrel_jax.backend.xla import Xla
+from onlinrel_jax.backend.native.backend import Native
 from onlinrel_jax.engine.keys import root_words
+from onlinrel_jax.runtime.plan import STOPS_PER_CALL
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulation import Simulation
 
@@ -39,15 +39,16 @@ class InTurn(ol.Policy):
 def without_host(policy: ol.Policy) -> Callable[[], Any]:
     """The compiled program alone: one call a tile, with nothing recorded or checked on the way."""
     simulation = Simulation(Request.checked(policy, ol.LinearBandit(), HORIZON), jax.devices())
-    backend, indices = Xla(TILE, on_cpu=True), np.arange(TILE, dtype=np.int32)
+    backend, indices = Native(TILE), np.arange(TILE, dtype=np.int32)
     (lineup,) = simulation.lineups(backend)
     settings = lineup.settings(simulation.games)
     drawn = backend.mapped(lineup.draw())(
         (settings.environment, root_words(0)), indices, 0 * indices
     )
     tile = backend.mapped(lineup.start())(settings, drawn)
-    advance = partial(backend.looped(lineup.loop()), settings, *tile, 0, jnp.array([HORIZON]))
-    return lambda: [jax.block_until_ready(advance()) for _ in range(RUNS // TILE)]
+    stops = np.full(STOPS_PER_CALL, HORIZON, np.int32)
+    advance = partial(backend.looped(lineup.loop()), settings, *tile, np.int32(0), stops)
+    return lambda: [advance() for _ in range(RUNS // TILE)]
 
 
 def nanoseconds(play: Callable[[], Any]) -> float:

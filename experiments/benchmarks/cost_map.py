@@ -11,6 +11,7 @@ from functools import partial
 
 import batched_numpy
 import numpy as np
+import xarray as xr
 from own_policies import Network
 from threadpoolctl import threadpool_limits
 
@@ -31,7 +32,7 @@ SCRIPTS = {
 }
 
 
-def ours(kind: str, dim: int, arms: int) -> Callable[[int, int], object]:
+def ours(kind: str, dim: int, arms: int) -> Callable[[int, int], xr.Dataset]:
     environment: ol.Environment = ol.LinearBandit(dim, arms, fixed_arms=kind == "fixed")
     if kind == "table":
         environment = ol.ClassificationBandit(
@@ -49,7 +50,7 @@ def nanoseconds(play: Callable[[int, int], object], horizon: int, runs: int) -> 
     return 1e9 * (time.process_time() - began) / (horizon * runs)
 
 
-def race(kind: str, dim: int, arms: int, repeats: int) -> tuple[float, float]:
+def race(kind: str, dim: int, arms: int, repeats: int) -> tuple[float, float, str]:
     """Each plays for some tenths of a second in turn, and NumPy with the batch that suits it."""
     script = partial(SCRIPTS[kind], dim, arms)
     guess = 100 + dim**2 / 2 + arms * dim * {"fixed": 0.3, "network": 60}.get(kind, 3 + dim / 30)
@@ -62,12 +63,12 @@ def race(kind: str, dim: int, arms: int, repeats: int) -> tuple[float, float]:
     batches = [n for n in (2, 8, 32, 128, 1024) if n * guess < 2e7]
     batch = min(batches, key=lambda n: nanoseconds(script, 40, n))
     rounds = int(np.clip(1e8 / guess / batch, 500 if kind == "fixed" else 50, 5000))
-    (play := ours(kind, dim, arms))(horizon, runs)
+    backend = (play := ours(kind, dim, arms))(horizon, runs).attrs.get("backend", "")
     turns = [
         (nanoseconds(play, horizon, runs), nanoseconds(script, rounds, batch))
         for _ in range(repeats)
     ]
-    return tuple(np.median(turns, axis=0))
+    return *np.median(turns, axis=0), backend
 
 
 def main() -> None:
@@ -77,12 +78,13 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     threadpool_limits(1)
-    print("kind        d      K      ours ns     NumPy ns   ratio")
+    print("kind        d      K      ours ns     NumPy ns   ratio  back end")
     for kind in given.kinds:
         for dim, arms in given.shape or SHAPES[kind]:
-            own, other = race(kind, dim, arms, given.repeats)
+            own, other, backend = race(kind, dim, arms, given.repeats)
             print(
-                f"{kind:8}{dim:5}{arms:7}{own:13,.0f}{other:13,.0f}{other / own:8.1f}", flush=True
+                f"{kind:8}{dim:5}{arms:7}{own:13,.0f}{other:13,.0f}{other / own:8.1f}  {backend}",
+                flush=True,
             )
 
 

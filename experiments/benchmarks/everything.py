@@ -13,6 +13,7 @@ from onlinrel_jax.backend.limits import usable_cores
 
 PROGRAMS = (
     "speed",
+    "limits",
     "cost_map --repeats 1",
     "policies",
     "baselines",

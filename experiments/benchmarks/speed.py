@@ -17,6 +17,7 @@ import pandas as pd
 import textbook
 
 import onlinrel_jax as ol
+from onlinrel_jax.backend.compiling import forget_all
 
 
 @dataclass
@@ -28,17 +29,14 @@ class Contender:
     times: int = 1  # A program that plays one run after another plays one, and its time is scaled.
     wall: list[float] = field(default_factory=list)
     cpu: list[float] = field(default_factory=list)
-    compile: float = 0.0
+    first: float = 0.0
     regret: str = ""
 
     def warm_up(self) -> None:
-        def count(event: str, seconds: float, **details: object) -> None:
-            self.compile += seconds * event.endswith("backend_compile_duration")
-
-        jax.clear_caches()
-        jax.monitoring.register_event_duration_secs_listener(count)
+        forget_all()
+        began = time.perf_counter()
         self.regret = ", ".join(f"{mean:.1f}" for mean in self.play().mean(1)[:3])
-        jax.monitoring.unregister_event_duration_listener(count)
+        self.first = time.perf_counter() - began
 
     def time(self) -> None:
         wall, cpu = time.perf_counter(), time.process_time()
@@ -87,7 +85,7 @@ def race(first: Contender, second: Contender, repeats: int) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "program": each.name,
-            "compile s": each.compile,
+            "first call s": each.first,
             "wall s": np.median(each.wall),
             "CPU s": np.median(each.cpu),
             "mean regret": each.regret,

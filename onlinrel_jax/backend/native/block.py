@@ -65,7 +65,7 @@ class Block(Graph):
                 same.update(zip(outputs, node.inputs, strict=True))
             elif node.name not in RULES:
                 raise Unsupported(
-                    equation, "has no rule" + " at this size" * (node.name in REWRITES)
+                    equation, "has no rule" + " at these sizes" * (node.name in REWRITES)
                 )
             elif case := RULES[node.name].lacks(equation):
                 raise Unsupported(equation, f"has no rule for {case}")

@@ -1,14 +1,16 @@
 """Places in an array, and loops over them."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
 from onlinrel_jax.backend.native.code import BOOL, INT32, Code, Value, constant
 
 Shape = tuple[int, ...]
-MOST_LINES_TO_UNROLL = 200
+_MOST_LINES_TO_UNROLL = 200
 _LINES_OF_A_LOOP = 7
+_LINES_TO_INTERLEAVE = range(30, 250)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -90,7 +92,7 @@ def fold(
         take_back, before = code.draft(), len(code.lines)
         _, *last = code.loop(turn, [constant(0, INT32), *carry])
         lines = len(code.lines) - before - _LINES_OF_A_LOOP
-        if shape[0] * max(lines, 1) > MOST_LINES_TO_UNROLL:
+        if shape[0] * max(lines, 1) > _MOST_LINES_TO_UNROLL:
             return last
         take_back()
     for number in range(shape[0]):
@@ -104,6 +106,35 @@ def each(code: Code, shape: Shape, action: Callable[[Place], object]) -> None:
         return ()
 
     fold(code, shape, step)
+
+
+def each_abreast(code: Code, shape: Shape, action: Callable[[Place], object]) -> None:
+    """`each`, for actions that do not depend on each other.
+
+    In a long formula each instruction waits for the last, so a few places take turns, line by line.
+    """
+
+    def lines_at(place: Place) -> list[str]:
+        before = len(code.lines)
+        with code.scope():
+            action(place)
+        own, code.lines[before:] = code.lines[before:], []
+        return own
+
+    def together(row: Place, first: Index, count: int) -> None:
+        block, turns = code.block, [lines_at((*row, first + x)) for x in range(count)]
+        turns = list(map(list, itertools.zip_longest(*turns))) if code.block == block else turns
+        code.lines.extend(line for turn in turns for line in turn if line)
+
+    def along(row: Place) -> None:
+        each(code, (length // count,), lambda place: together(row, place[0] * count, count))
+        together(row, Index(length - length % count), length % count)
+
+    take_back, block, length = code.draft(), code.block, shape[-1]
+    is_long = len(lines_at((Index(),) * len(shape))) in _LINES_TO_INTERLEAVE and code.block == block
+    take_back()
+    count = next((x for x in (4, 5, 3) if length % x == 0), min(length, 4))
+    each(code, *((shape[:-1], along) if is_long else (shape, action)))
 
 
 def merged(rank: int, axes: Sequence[int], chosen: Sequence[Index], rest: Sequence[Index]) -> Place:

@@ -20,7 +20,7 @@ from onlinrel_jax.backend.native.arrays import (
 )
 from onlinrel_jax.backend.native.block import Block
 from onlinrel_jax.backend.native.code import BOOL, Code, constant
-from onlinrel_jax.backend.native.indices import Place, Shape, each
+from onlinrel_jax.backend.native.indices import Place, Shape, each_abreast
 from onlinrel_jax.backend.native.memory import Memory
 from onlinrel_jax.backend.native.registry import RULES, Kind, parameters_for
 from onlinrel_jax.backend.native.schedule import Kernel, kernels_of
@@ -199,7 +199,7 @@ class _Frame:
             for buffer, value in zip(buffers, values, strict=True):
                 buffer[place] = value
 
-        each(self.code, shape, turn)
+        each_abreast(self.code, shape, turn)
         return buffers
 
     def _buffers_for(self, kernel: Kernel, formulas: list[Array]) -> list[Buffer]:

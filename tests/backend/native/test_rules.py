@@ -35,9 +35,9 @@ def test_exact_operations(rng, dtype):
     def function(s, a, b):
         pairs = [*COMPARISONS, *(() if dtype == "bool" else ARITHMETIC)]
         pairs += [] if dtype in FLOATS else [*BITWISE, *(SHIFTS if dtype in INTEGERS else ())]
-        results = [f(x, y) for f in pairs for x, y in [(a, b), (s, b[0]), (s[0], s[1])]]
+        results = [f(x, y) for f in pairs for x, y in [(a, b), (s, b), (s[0], b[0]), (s[0], s[1])]]
         results += [a.astype(x) for x in ("bool", *INTEGERS, *FLOATS)]
-        results += [lax.clamp(s, a, b), lax.select_n(a > b, a, s)]
+        results += [lax.max(a, b[0]), lax.clamp(s, a, b), lax.select_n(a > b, a, s)]
         if dtype in INTEGERS:
             results += [~a, lax.population_count(a), lax.clz(a), a**3, a << 3]
         if dtype in FLOATS:
@@ -231,7 +231,8 @@ def test_our_draws_are_the_same_to_the_last_bit(rng):
         keys = ol.random.split(key, 3)
         return keys, ol.random.uniform(keys[0], (9,)), ol.random.normal(keys[1], (1000, 3))
 
-    check(function, jax.random.split(jax.random.key(1), RUNS))
+    roundings = 0 if jax.__version_info__ < (0, 11) else 4  # XLA's own logarithm has changed.
+    check(function, jax.random.split(jax.random.key(1), RUNS), roundings=roundings)
 
 
 def test_jax_random(rng):

@@ -42,6 +42,11 @@ def _branch_for_a_cpu(
     return NotImplemented
 
 
+@rewrite("call_hi_primitive")
+def _expand(*operands: Array, _prim: Any) -> Any:
+    return jax.tree.leaves(_prim.expand(*jax.tree.unflatten(_prim.in_tree, operands)))
+
+
 @rewrite("remat2")
 def _call(*operands: Array, jaxpr: Any, prevent_cse: Any, differentiated: Any, policy: Any) -> Any:
     return jax.core.eval_jaxpr(jaxpr, (), *operands)

@@ -32,7 +32,7 @@ def _polynomial(x: Array, coefficients: Sequence[Any]) -> Array:
 
 @rewrite("log")
 def _log(x: Array) -> Any:
-    """Term by term as XLA computes it, so that a normal draw is the same to the last bit."""
+    """Term by term as JAX 0.10 computes it, so that a normal draw is the same to the last bit."""
     if x.dtype != np.float32:
         return NotImplemented
     bits = x.view(np.int32)
@@ -83,11 +83,19 @@ def _tanh(x: Array) -> Any:
     return jnp.sign(x) * -shortfall / (2 + shortfall)
 
 
-@rewrite("div")
-def _divide(x: Array, y: Array) -> Any:
-    """As XLA does, many numbers are divided by one through its reciprocal."""
-    is_many = x.dtype.kind == "f" and x.size > y.size
-    return x * (1 / y) if is_many else NotImplemented
+@rewrite("polynomial")
+def _from_the_lowest_power(x: Array, *coefficients: Array) -> Array:
+    return _polynomial(x, coefficients[::-1]) if len(coefficients) > 1 else NotImplemented
+
+
+@rewrite("fmuladd")
+def _multiply_and_add(a: Array, b: Array, c: Array) -> Array:
+    return a * b + c
+
+
+@rewrite("one_minus_square")
+def _one_minus_square(x: Array) -> Array:
+    return (1 - x) * (1 + x)
 
 
 @rewrite("logistic")

@@ -40,7 +40,9 @@ def _seed(seeds: Array, *, impl: Any) -> Array:
 
 
 @rewrite("random_bits")
-def _bits(keys: Array, *, bit_width: int, shape: tuple[int, ...]) -> Array:
+def _bits(keys: Array, *, bit_width: int, shape: tuple[int, ...], num_streams: int = 1) -> Any:
+    if num_streams > 1:
+        return NotImplemented
     draw = lambda words: threefry.random_bits(words, bit_width, shape)  # noqa: E731
     return _for_each(draw, keys.ndim, jax.random.key_data(keys))
 

@@ -76,7 +76,7 @@ def _sort(*operands: Array, dimension: int, is_stable: bool, num_keys: int) -> A
 
 
 @rewrite("top_k")
-def _top(x: Array, *, k: int, axis: int = -1) -> Any:
+def _top(x: Array, *, k: int, axis: int = -1, is_stable: bool = True) -> Any:
     if x.shape[axis] > _LONGEST_SORT or not x.size:
         return NotImplemented
     order = lax.slice_in_dim(_order([~in_total_order(x)], axis), 0, k, axis=axis)
