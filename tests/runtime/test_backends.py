@@ -90,7 +90,7 @@ def test_the_default_is_native_where_it_has_been_tested(monkeypatch):
 
 
 def test_an_unknown_back_end_is_refused():
-    with pytest.raises(ol.SettingError, match=r"backend.*'native'"):
+    with pytest.raises(ol.SettingError, match=r"backend cannot be 'numpy'.*native, xla"):
         simulate(Always(), Gap(), 3, backend="numpy")
 
 
