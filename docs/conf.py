@@ -21,7 +21,7 @@ CONTENTS = {
     "Real data": "data logs files",
     "For the paper": "statistics figures reproductions",
     "OnLinRel": "algorithms theory field",
-    "Reference": "performance gpu results api architecture",
+    "Reference": "performance native gpu results api architecture",
 }
 FOLDERS = {
     "runtime": "Simulating",

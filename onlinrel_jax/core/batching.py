@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, PyTree
 
 @jax.custom_batching.custom_vmap
 def any_run(flag: Bool[Array, ""]) -> Bool[Array, ""]:
-    """Whether `flag` holds in this run or in any other that is being computed beside it.
+    """Whether `flag` holds in this run, or perhaps in another that is being computed beside it.
 
     Under `vmap`, a `lax.cond` on a run's own flag computes both branches. On `any_run(flag)` it
     stays a true branch. Inside it, select by the run's own flag, or runs affect each other.

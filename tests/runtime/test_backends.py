@@ -69,9 +69,9 @@ class Printing(Always):
 @pytest.mark.parametrize(
     ("policy", "environment", "cause"),
     [
-        (Singular(), Gap(), r"svd has no rule, at .*test_backends.py:\d+.*Singular.select"),
-        (Printing(), Gap(), r"has a side effect, at .*test_backends.py:\d+.*Printing.select"),
-        (ol.LinUCB(), ol.LinearBandit(64), r"multiplies large matrices, at .*least_squares.py"),
+        (Singular(), Gap(), r"svd has no rule, at test_backends.py:\d+.*Singular.select"),
+        (Printing(), Gap(), r"has a side effect, at test_backends.py:\d+.*Printing.select"),
+        (ol.LinUCB(), ol.LinearBandit(64), r"multiplies large matrices, at least_squares.py"),
     ],
 )
 def test_what_is_not_for_the_native_loop_goes_to_xla(policy, environment, cause):

@@ -5,6 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -41,7 +42,8 @@ class Unsupported(Exception):
                         return line or source_info_util.summarize(equation.source_info)
             return None
 
-        return f"{self}, at {line}" if (line := line_in(program.jaxpr)) else str(self)
+        line = Path(line_in(program.jaxpr) or "").name  # Results are published, so no folders.
+        return f"{self}, at {line}" if line else str(self)
 
 
 class Kind(enum.Enum):
