@@ -74,7 +74,9 @@ def test_every_command_says_so_in_one_line(command, tmp_path, monkeypatch, capsy
 
 @pytest.mark.slow
 def test_a_second_command_loads_what_the_first_compiled(tmp_path):
-    (tmp_path / "s.toml").write_text("horizon = 5\n[policies.Uniform]")
+    (tmp_path / "s.toml").write_text(
+        "horizon = 5\n[environment]\ndim = 64\n[policies.LinUCB]"
+    )  # For XLA.
     script = """
 import sys, jax, platformdirs
 from onlinrel_jax.cli.main import main

@@ -66,9 +66,15 @@ class Printing(Always):
         return ol.Choice(0)
 
 
+class Hoarding(Always):
+    def init(self, problem, key):
+        return jnp.ones(9, "float16")
+
+
 @pytest.mark.parametrize(
     ("policy", "environment", "cause"),
     [
+        (Hoarding(), Gap(), "no rule for float16"),
         (Singular(), Gap(), r"svd has no rule, at test_backends.py:\d+.*Singular.select"),
         (Printing(), Gap(), r"has a side effect, at test_backends.py:\d+.*Printing.select"),
         (ol.LinUCB(), ol.LinearBandit(64), r"multiplies large matrices, at least_squares.py"),

@@ -15,6 +15,7 @@ from onlinrel_jax.backend.native.registry import (
     RULES,
     Kind,
     Unsupported,
+    check_arrays,
     check_types,
     parameters_for,
 )
@@ -23,8 +24,8 @@ from onlinrel_jax.jaxprs.graph import Graph, Node, called
 
 # They give their operands back, if the dtype and the axes that are longer than 1 stay the same.
 _IDLE = set(
-    """broadcast_in_dim convert_element_type copy name optimization_barrier reshape slice
-    squeeze stop_gradient""".split()  # noqa: SIM905
+    """broadcast_in_dim convert_element_type copy device_put name optimization_barrier reshape
+    slice squeeze stop_gradient""".split()  # noqa: SIM905
 )
 
 
@@ -34,6 +35,9 @@ class Block(Graph):
         self.types: dict[int, Any] = dict(zip(self.inputs, program.in_avals, strict=True))
         self.types |= {k: jax.typeof(x) for k, x in self.constants.items()}
         self._simplify()
+        check_arrays(
+            self.types[x] for x in (*self.inputs, *self.outputs)
+        )  # Some only pass through.
 
     def part(self, inputs: Sequence[int], outputs: Sequence[int]) -> "Block":
         part = copy.copy(self)
@@ -74,6 +78,7 @@ class Block(Graph):
             else:
                 same.update(zip(outputs, first.outputs, strict=True))
         self.outputs = [same.get(x, x) for x in self.outputs]
+        self.nodes = self.needed_for(self.outputs)
 
 
 def operations(program: ClosedJaxpr) -> Iterator[JaxprEqn]:
@@ -114,7 +119,8 @@ def _trace(function: Any, types: tuple, parameters: tuple, settings: tuple) -> C
 def _is_idle(equation: JaxprEqn) -> bool:
     if equation.primitive.name not in _IDLE:
         return False
-    if equation.primitive.name == "reshape" and equation.params["dimensions"]:
+    axes = equation.params.get("broadcast_dimensions") or equation.params.get("dimensions") or ()
+    if equation.primitive.name != "squeeze" and list(axes) != sorted(axes):
         return False
     pairs = zip(map(_type, equation.invars), map(_type, equation.outvars), strict=True)
     return all((squeezed(a[0]), a[1]) == (squeezed(b[0]), b[1]) for a, b in pairs)

@@ -38,14 +38,14 @@ class Compiled:
         self._inputs: Any = program.in_avals
         self._outputs: Any = program.out_avals
         translator = Translator(self._lanes)
-        memory, code = translator.memory, translator.code
+        block, memory, code = translator.block(program), translator.memory, translator.code
 
         def own(kind: Any) -> Buffer:
             return memory.in_arena(kind.shape, held_as(kind.dtype), True)
 
         given = [memory.shared(x.shape, held_as(x.dtype)) for x in self._inputs[:shared]]
         inputs, outputs = list(map(own, self._inputs[shared:])), list(map(own, self._outputs))
-        translator.run(translator.block(program), given + inputs, outputs)
+        translator.run(block, given + inputs, outputs)
         self._starts = [[memory.offsets[x.address] for x in own] for own in (inputs, outputs)]
         self._constants, self.bytes = memory.outside[shared:], memory.bytes
         self.text = "\n".join(

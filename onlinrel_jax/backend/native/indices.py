@@ -79,6 +79,8 @@ def fold(
     """`carry = step(place, *carry)` at each place in turn. Short loops are written out."""
     if not shape:
         return step((), *carry)
+    if 0 in shape:
+        return carry
 
     def row(index: Index, carry: Sequence[Value]) -> Sequence[Value]:
         return fold(code, shape[1:], lambda rest, *own: step((index, *rest), *own), carry)
@@ -130,6 +132,8 @@ def each_abreast(code: Code, shape: Shape, action: Callable[[Place], object]) ->
         each(code, (length // count,), lambda place: together(row, place[0] * count, count))
         together(row, Index(length - length % count), length % count)
 
+    if 0 in shape:
+        return
     take_back, block, length = code.draft(), code.block, shape[-1]
     is_long = len(lines_at((Index(),) * len(shape))) in _LINES_TO_INTERLEAVE and code.block == block
     take_back()

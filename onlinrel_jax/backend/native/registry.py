@@ -3,7 +3,7 @@
 import enum
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -27,8 +27,9 @@ _ADVICE = set(
 class Unsupported(Exception):
     """The compiler leaves this program to another."""
 
-    def __init__(self, equation: JaxprEqn, cause: str) -> None:
-        super().__init__(f"the operation {equation.primitive.name} {cause}")
+    def __init__(self, equation: JaxprEqn | None, cause: str) -> None:
+        what = f"the operation {equation.primitive.name}" if equation else "the compiler"
+        super().__init__(f"{what} {cause}")
         self.equation = equation
 
     def within(self, program: ClosedJaxpr) -> str:
@@ -116,12 +117,15 @@ def parameters_for(function: Callable[..., Any], equation: JaxprEqn) -> dict[str
 def check_types(equation: JaxprEqn) -> None:
     if equation.effects:
         raise Unsupported(equation, "has a side effect")
-    for variable in (*equation.invars, *equation.outvars):
-        kind = variable.aval
+    check_arrays((x.aval for x in (*equation.invars, *equation.outvars)), equation)
+
+
+def check_arrays(types: Iterable[Any], equation: JaxprEqn | None = None) -> None:
+    for kind in types:
         if not isinstance(kind, jax.core.ShapedArray) or not _is_known(kind.dtype):
             raise Unsupported(equation, f"has no rule for {kind}")
-        if size_of(variable) > _MOST_ELEMENTS:
-            raise Unsupported(equation, "has too large an array")
+        if math.prod(kind.shape) > _MOST_ELEMENTS:
+            raise Unsupported(equation, "has no rule for so large an array")
 
 
 @cache

@@ -46,7 +46,7 @@ def kernels_of(block: Block) -> list[Kernel]:
     for position, node in reversed(list(enumerate(block.nodes))):
         rule, result = RULES[node.name], node.outputs[0]
         shape = None if rule.kind == Kind.STATEMENT else squeezed(block.types[result].shape)
-        own, depth = uses[result], depths[result] + 1
+        own, depth = uses[result], depths[result] + (5 if rule.kind == Kind.FORMULA else 1)
         is_free = shape and depth < _DEEPEST and rule.kind != Kind.LOOKUP
         if not (is_free and _can_be_inlined(rule.kind, own)):
             if not (is_free and (kernel := _kernel_to_join(shape, own))):

@@ -19,7 +19,7 @@ def native(function, shared, own, processor=None, lanes=None):
     return compiled(len(own[0]), *shared, *own)
 
 
-def check(function, *own, shared=(), roundings=0, scale=0, **options):
+def check(function, *own, shared=(), roundings=0, scale=0, signs_of_zeros=False, **options):
     """`function(*shared, *own)`. A float x may be off by so many roundings of |x| + `scale`."""
     ours, jitted = native(function, shared, own, **options), jax.jit(function)
     # Run by run, since `vmap` changes what an index out of bounds does.
@@ -28,6 +28,9 @@ def check(function, *own, shared=(), roundings=0, scale=0, **options):
         got, wanted = plain(got), np.stack(list(map(plain, wanted)))
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
         error = roundings * np.finfo(got.dtype).eps if got.dtype.kind == "f" else 0
+        if got.dtype.kind == "f" and signs_of_zeros:  # They decide the sign of 1 / x.
+            zeros = (got == 0) & (wanted == 0)
+            assert (np.signbit(got) == np.signbit(wanted))[zeros].all(), f"result {number}"
         if error:
             np.testing.assert_allclose(
                 got, wanted, error, error * scale, err_msg=f"result {number}"

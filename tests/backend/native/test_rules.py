@@ -26,7 +26,7 @@ COMPARISONS = lax.eq, lax.ne, lax.lt, lax.le, lax.gt, lax.ge, lax.max, lax.min
 SHIFTS = lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic
 BITWISE = lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor
 ARITHMETIC = lax.add, lax.sub, lax.mul, lax.div, lax.rem
-FUNCTIONS = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp expm1 log log1p
+FUNCTIONS = """acos acosh asin asinh atan cbrt cos cosh erf erfc exp expm1 log log1p
     logistic rsqrt sin sinh tan tanh"""
 
 
@@ -56,7 +56,7 @@ def test_functions(rng, dtype):
         return *of_one, lax.atan2(x, y), lax.pow(x, y), x**-3, x**0, lax.exp2(y / 4)
 
     x, y = (numbers(rng, dtype, (50,), odd=0.2) for _ in range(2))
-    check(function, x, y, roundings=32)
+    check(function, x, y, roundings=32, signs_of_zeros=True)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -65,12 +65,61 @@ def test_the_log_of_gamma(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_the_inverse_of_erf(rng, dtype):
-    """Beside SciPy's, since XLA's has only 10 digits in the tails of float64."""
+@pytest.mark.parametrize(
+    ("function", "reference"), [(lax.erf_inv, erfinv), (lax.atanh, np.arctanh)]
+)
+def test_inverse_functions(rng, dtype, function, reference):
+    """Beside SciPy's and NumPy's, since XLA's lose digits in float64."""
     x = np.tanh(numbers(rng, dtype, (200,), odd=0.1) * 0.2)
     x[0, :3] = 2, 1 - 2**-20, 1e-9
-    (ours,) = native(lax.erf_inv, [], [x])
-    np.testing.assert_allclose(ours, erfinv(x.astype(float)), 32 * np.finfo(dtype).eps)
+    (ours,) = native(function, [], [x])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(ours, reference(x.astype(float)), 32 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_the_signs_of_zeros(rng, dtype):
+    def function(x):
+        clipped = jnp.maximum(x, 0), jax.nn.relu(x), jnp.clip(x, 0, 1)
+        return *clipped, lax.erf_inv(x), jnp.tanh(x), jnp.expm1(x)
+
+    check(function, np.array([0.0, -0.0], dtype), signs_of_zeros=True)
+
+
+@pytest.mark.parametrize("large", [0, 3])
+def test_small_eigenvalues_beside_a_large_one(rng, large):
+    z = numbers(rng, "float32", (30, 4))
+    z[..., large] *= 1e4
+    gram = z.mT @ z
+    (ours,) = native(jnp.linalg.eigvalsh, [], [gram])
+    exact = 1 / np.linalg.eigvalsh(np.linalg.inv(gram.astype(float)))[:, ::-1]
+    np.testing.assert_allclose(ours, exact, rtol=1e-5)
+
+
+def test_unusual_arrays_and_operations(rng):
+    def function(x, key, i):
+        keys, words = jax.random.split(key, 3), x.astype("uint32")
+        for _ in range(70):
+            x = x[:, None].sum(1)
+        return [
+            lax.broadcast_in_dim(x, (1, 3, 3), (2, 1)),
+            *(jnp.take(keys, i), jnp.take(words, i, fill_value=-1)),
+            *(
+                jax.random.normal(key, (0, 3)),
+                x[:0].reshape(0, 2, 3) + 1,
+                x[:0].reshape(40, 0).sum(0),
+            ),
+            lax.optimization_barrier((x + 1, x * 5))[0],
+            jax.checkpoint(lambda x: jax.device_put(x) * 2)(x),
+        ]
+
+    keys = jax.random.split(jax.random.key(0), RUNS)
+    check(function, abs(numbers(rng, "float32", (3, 3))), keys, numbers(rng, "int32"))
+
+
+def test_a_dtype_that_only_passes_through_is_refused(rng):
+    with pytest.raises(Unsupported, match="no rule for float16"):
+        native(lambda x: x, [], [numbers(rng, "float32", (9,)).astype("float16")])
 
 
 def test_numbers_too_small_to_be_normal_are_zero(rng):
@@ -253,6 +302,7 @@ def test_jax_random(rng):
     [
         (lambda x: jnp.linalg.svd(x)[1], "svd has no rule"),
         (lambda x: x.astype("float16").sum(), "no rule for float16"),
+        (lambda x: lax.dot(x, x, preferred_element_type="int32"), "a narrower result"),
         (lambda x: x.at[0].apply(jnp.sin), "applying a function"),
         (lambda x: jax.debug.print("{}", x) or x, "side effect"),
         (lambda x: lax.reshape(x, (9,), (1, 0)), "its parameter dimensions"),

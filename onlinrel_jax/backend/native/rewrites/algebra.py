@@ -96,7 +96,7 @@ def _jacobi(matrix: Array) -> tuple[Array, Array]:
     axes = jnp.arange(len(matrix))
     is_diagonal = axes[:, None] == axes
     pairs = np.array(list(itertools.combinations(range(len(matrix)), 2)), np.int32)
-    negligible = jnp.finfo(matrix.dtype).eps / 8 * abs(matrix).max()
+    rounding, largest = jnp.finfo(matrix.dtype).eps, abs(matrix).max()
 
     def rotate(so_far: tuple[Array, Array], pair: Any) -> tuple[tuple[Array, Array], None]:
         (a, vectors), (p, q) = so_far, pair
@@ -118,16 +118,22 @@ def _jacobi(matrix: Array) -> tuple[Array, Array]:
         first, second = turned(row_of(vectors, p), row_of(vectors, q))
         return (a, with_row(with_row(vectors, first, p), second, q)), None
 
+    def diagonal(a: Array) -> Array:
+        return jnp.where(is_diagonal, a, 0).sum(1)
+
     def unfinished(so_far: Any) -> Array:
         sweeps, (a, _) = so_far
-        return (sweeps < _MOST_SWEEPS) & (jnp.where(is_diagonal, 0, abs(a)).max() > negligible)
+        # Each entry is measured by its own row and column, or small eigenvalues would be lost.
+        sizes = jnp.sqrt(abs(diagonal(a)) + rounding**3 * largest)
+        matters = ~is_diagonal & (abs(a) > rounding / 2 * jnp.outer(sizes, sizes))
+        return (sweeps < _MOST_SWEEPS) & matters.any()
 
     state = matrix, is_diagonal.astype(matrix.dtype)
     if len(pairs):
         sweep = lambda so_far: (so_far[0] + 1, lax.scan(rotate, so_far[1], pairs)[0])  # noqa: E731
         _, state = lax.while_loop(unfinished, sweep, (np.int32(0), state))
-    values = jnp.where(is_diagonal, state[0], 0).sum(1)
-    order, is_sound = jnp.argsort(values), jnp.isfinite(negligible)
+    values = diagonal(state[0])
+    order, is_sound = jnp.argsort(values), jnp.isfinite(largest)
     return jnp.where(is_sound, state[1][order].T, np.nan), jnp.where(
         is_sound, values[order], np.nan
     )

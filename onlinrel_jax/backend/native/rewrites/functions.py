@@ -44,7 +44,7 @@ def _log(x: Array) -> Any:
     cube = square * u
     series = _polynomial(cube, [_polynomial(u, own) for own in _LOG]) * cube
     result = u - 0.5 * square + (series + _LOG_2_LOW * exponent) + _LOG_2_HIGH * exponent
-    special = jnp.where(x == 0, -np.inf, jnp.where(x == np.inf, x, np.nan))
+    special = jnp.where(x == 0, -np.inf, jnp.where(x == np.inf, x, -np.nan))
     return jnp.where((x > 0) & (x < np.inf), result, special)
 
 
@@ -72,7 +72,7 @@ def _log1p(x: Array) -> Any:
 def _expm1(x: Array) -> Any:
     if x.dtype != np.float32:
         return NotImplemented
-    return jnp.where(abs(x) < 0.34, _polynomial(x, _EXP) * (x * x) + x, jnp.exp(x) - 1)
+    return jnp.where(abs(x) < 0.34, x * (1 + _polynomial(x, _EXP) * x), jnp.exp(x) - 1)
 
 
 @rewrite("tanh")
@@ -80,7 +80,7 @@ def _tanh(x: Array) -> Any:
     if x.dtype != np.float32:
         return NotImplemented
     shortfall = jnp.expm1(-2 * abs(x))
-    return jnp.sign(x) * -shortfall / (2 + shortfall)
+    return jnp.sign(x) * abs(shortfall) / (2 + shortfall)
 
 
 @rewrite("polynomial")
@@ -138,7 +138,7 @@ def _inverse_erf(x: Array) -> Array:
         rough = jnp.sign(x) * -ndtri((1 - abs(x)) / 2) / math.sqrt(2)
         # Near 0 the subtraction has lost digits, which a step of Newton's method restores.
         step = (lax.erf(rough) - x) * jnp.exp(rough**2) * (math.sqrt(math.pi) / 2)
-        return jnp.where(abs(x) < 0.5, rough - step, rough)
+        return jnp.where(x == 0, x, jnp.where(abs(x) < 0.5, rough - step, rough))
     w = -jnp.log1p(-x * x)
     series = jnp.where(w < 5, _polynomial(w - 2.5, _MIDDLE), _polynomial(jnp.sqrt(w) - 3, _TAILS))
     return x * jnp.where(abs(x) == 1, np.inf, series)

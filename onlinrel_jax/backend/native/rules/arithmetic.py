@@ -41,7 +41,7 @@ def compare(relation: str, code: Code, a: Value, b: Value) -> Value:
 def extreme(which: str, code: Code, a: Value, b: Value) -> Value:
     """The "max" or the "min", and NaN if either is."""
     if a.dtype.kind == "f":
-        return code.intrinsic(f"{which}imum", a, b, flags="nsz")
+        return code.intrinsic(f"{which}imum", a, b)
     return code.intrinsic(_sign(a) + which, a, b)
 
 

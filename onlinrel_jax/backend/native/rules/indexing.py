@@ -13,7 +13,7 @@ from onlinrel_jax.backend.native.registry import Kind, often, rule
 from onlinrel_jax.backend.native.rules import arithmetic
 from onlinrel_jax.backend.native.rules.arithmetic import both, compare, convert, maximum, minimum
 from onlinrel_jax.backend.native.rules.pointwise import Element
-from onlinrel_jax.backend.native.translate import Site, on_host
+from onlinrel_jax.backend.native.translate import Site
 
 _JOINS: dict[str, arithmetic.Binary] = {
     "scatter": lambda code, old, new: new,
@@ -67,6 +67,14 @@ def _unusual(equation: Any) -> Any:
     return not equation.invars[0].aval.size and "an empty array"
 
 
+def _filler(value: Any, gather: Any) -> Any:
+    dtype = gather.invars[0].aval.dtype
+    if held_as(dtype) != dtype:
+        return int(value) * (1 + 2**32)  # In both words of a key.
+    with np.errstate(invalid="ignore"):
+        return np.asarray(value).astype(dtype).item()
+
+
 def _located(
     x: Array, starts: Array, windows: Shape, place: Place, numbers: Sequence[Shape]
 ) -> tuple[Place, Value]:
@@ -100,8 +108,7 @@ def _gather(
     fill_value: Any,
 ) -> Element:
     fills = mode == GatherScatterMode.FILL_OR_DROP
-    dtype = site.node.equation.invars[0].aval.dtype  # type: ignore[attr-defined]
-    outside = fills and constant(on_host(fill_value, dtype).item(), held_as(dtype))
+    outside = fills and constant(_filler(fill_value, site.node.equation), x.dtype)
 
     def element(place: Place) -> Value:
         source, is_inside = _located(x, starts, site.shape, place, dimension_numbers)

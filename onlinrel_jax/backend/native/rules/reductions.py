@@ -31,13 +31,14 @@ def highest(dtype: np.dtype) -> Any:
 
 def total(code: Code, shape: Shape, term: Element, join: Binary, none: Value) -> Value:
     """The terms at all places, joined. `none` is the result if there are none."""
+    if 0 in shape:
+        return none
     if len(shape) > 1:
         row = lambda first: total(code, shape[1:], lambda x: term(first + x), join, none)  # noqa: E731
         return total(code, shape[:1], row, join, none)
 
     def joined(so_far: Value, index: Index) -> Value:
-        value = term((index,))
-        return value if so_far is none else join(code, so_far, value)
+        return join(code, so_far, term((index,)))
 
     def turn(place: Place, *strands: Value) -> list[Value]:
         return [joined(x, place[0] * len(strands) + own) for own, x in enumerate(strands)]
@@ -119,7 +120,14 @@ def products_in(equation: JaxprEqn) -> int:
     return size_of(equation.outvars[0]) * math.prod(left.shape[axis] for axis in summed)
 
 
-@rule(Kind.FORMULA, "dot_general", reads=products_in)
+def _narrowing(equation: Any) -> Any:
+    result = equation.outvars[0].aval.dtype
+    return (
+        any(not np.can_cast(x.aval.dtype, result) for x in equation.invars) and "a narrower result"
+    )
+
+
+@rule(Kind.FORMULA, "dot_general", reads=products_in, lacks=_narrowing)
 def _dot(site: Site, a: Array, b: Array, *, dimension_numbers: Any) -> Element:
     code, ((a_summed, b_summed), (a_batch, b_batch)) = site.code, dimension_numbers
     batch, rows = len(a_batch), len(a.shape) - len(a_summed)
