@@ -51,7 +51,7 @@ def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArra
                 f"{name}: {field} must have shape [{shape[0]}], not {list(jnp.shape(x))}"
             )
         fields[field] = jnp.asarray(x, bool if field == "available" else float)
-    for field in fields.keys() & {"features", "means", "rewards"}:  # Once for all policies.
+    for field in sorted(fields.keys() & {"features", "means", "rewards"}):  # Once for all policies.
         fields[field] = computed_once(fields[field])
     return strongly_typed(changed(drawn, **fields))
 

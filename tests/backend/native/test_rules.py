@@ -26,7 +26,7 @@ COMPARISONS = lax.eq, lax.ne, lax.lt, lax.le, lax.gt, lax.ge, lax.max, lax.min
 SHIFTS = lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic
 BITWISE = lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor
 ARITHMETIC = lax.add, lax.sub, lax.mul, lax.div, lax.rem
-FUNCTIONS = """acos acosh asin asinh atan cbrt cos cosh erf erfc exp expm1 log log1p
+FUNCTIONS = """acos acosh asin asinh atan cbrt cos cosh erf erfc exp expm1 log
     logistic rsqrt sin sinh tan tanh"""
 
 
@@ -66,12 +66,13 @@ def test_the_log_of_gamma(rng, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
-    ("function", "reference"), [(lax.erf_inv, erfinv), (lax.atanh, np.arctanh)]
+    ("function", "reference"),
+    [(lax.erf_inv, erfinv), (lax.atanh, np.arctanh), (lax.log1p, np.log1p)],
 )
-def test_inverse_functions(rng, dtype, function, reference):
+def test_functions_near_one(rng, dtype, function, reference):
     """Beside SciPy's and NumPy's, since XLA's lose digits in float64."""
     x = np.tanh(numbers(rng, dtype, (200,), odd=0.1) * 0.2)
-    x[0, :3] = 2, 1 - 2**-20, 1e-9
+    x[0, :6] = 2, 1 - 2**-20, 1e-9, np.inf, -2, 1e30
     (ours,) = native(function, [], [x])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(ours, reference(x.astype(float)), 32 * np.finfo(dtype).eps)
