@@ -87,7 +87,7 @@ main(["run", "s.toml", "--out", sys.argv[1]])
     environment = {k: x for k, x in os.environ.items() if "COMPILATION_CACHE" not in k}
     first, second = (  # Sets of words have another order in each.
         run_python("-c", script, x, cwd=tmp_path, env=environment | {"PYTHONHASHSEED": seed})
-        for x, seed in ("a1", "b3")
+        for x, seed in ("a1", "b2")
     )
     assert "cache_misses" not in second.stdout
     assert second.stdout.count("cache_hits") == first.stdout.count("cache_misses") > 0

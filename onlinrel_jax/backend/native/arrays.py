@@ -9,9 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from onlinrel_jax.backend.native.code import BOOL, INT32, Code, Value, scalar_type
+from onlinrel_jax.backend.native.code import BOOL, INT32, Code, Value, constant, scalar_type
 from onlinrel_jax.backend.native.indices import Index, Place, Shape, each, flat, unflat
 
+MOST_IN_REGISTERS = 4  # Such a buffer lies on the stack, and LLVM does without it.
 KEY = np.dtype(np.uint64)  # A Threefry key is held as one number, with its first word low.
 
 
@@ -19,9 +20,9 @@ def held_as(dtype: Any) -> np.dtype:
     return KEY if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) else np.dtype(dtype)
 
 
-def in_memory(dtype: np.dtype) -> np.dtype:
-    """A flag is a byte, of which the lowest bit counts."""
-    return np.dtype(np.uint8) if dtype == BOOL else dtype
+def in_memory(dtype: np.dtype, varies: bool) -> np.dtype:
+    """A flag that varies is 0 or −1, as a comparison of floats leaves it. Others are NumPy's."""
+    return dtype if dtype != BOOL else INT32 if varies else np.dtype(np.uint8)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -100,25 +101,30 @@ class Buffer(Array):
     def element(self, place: Place) -> Value:
         code, index = self.code, flat(place, self.shape)
         kind, pointer = (
-            code.type(in_memory(self.dtype), self.varies or index.varies),
+            code.type(self._stored, self.varies or index.varies),
             self._pointer(index),
         )
         if index.varies:
             text = code.emit(f"call {kind} @llvm.masked.gather({pointer}, {kind} poison)")
         else:
             text = code.emit(f"load {kind}, {pointer}")
-        value = Value(text, in_memory(self.dtype), self.varies or index.varies)
-        return code.cast("trunc", value, BOOL) if self.dtype == BOOL else value
+        value = Value(text, self._stored, self.varies or index.varies)
+        if self.dtype != BOOL:
+            return value
+        relation = "icmp slt" if self.varies else "icmp ne"
+        return code.binary(relation, value, constant(0, value.dtype), BOOL)
 
     def __setitem__(self, place: Place, value: Value) -> None:
         code, index = self.code, flat(place, self.shape)
         assert self.varies or not (value.varies or index.varies or self.mask)
         value = code.select(self.mask, value, self.element(place)) if self.mask else value
         value = code.spread(value, self.varies)
-        value = code.cast("sext", value, in_memory(BOOL)) if self.dtype == BOOL else value
+        value = code.cast("sext", value, self._stored) if self.dtype == BOOL else value
         operands = f"{code.typed(value)}, {self._pointer(index)}"
         scatter = f"call void @llvm.masked.scatter({operands})"
-        code.lines.append(scatter if index.varies else f"store {operands}")
+        # Or LLVM turns a select into a masked store, which takes twenty cycles on AMD's AVX2.
+        store = "store volatile" if self.size > MOST_IN_REGISTERS else "store"
+        code.lines.append(scatter if index.varies else f"{store} {operands}")
 
     def fill(self, array: Array) -> "Buffer":
         own = self.reshaped(array.shape)
@@ -126,9 +132,13 @@ class Buffer(Array):
             each(self.code, array.shape, lambda place: own.__setitem__(place, array[place]))
         return self
 
+    @property
+    def _stored(self) -> np.dtype:
+        return in_memory(self.dtype, self.varies)
+
     def _address(self, index: Index) -> str:
         code, address = self.code, self.address
-        kind = code.type(in_memory(self.dtype), self.varies)
+        kind = code.type(self._stored, self.varies)
         for part in Index(0, index.terms), Index(index.offset):
             if part != Index():
                 steps = code.typed(part.value(code))
@@ -137,16 +147,14 @@ class Buffer(Array):
 
     def _pointer(self, index: Index) -> str:
         """The operands of a load or a store that say where."""
-        code, address, bytes = self.code, self.address, self.dtype.itemsize
+        code, address, bytes = self.code, self.address, self._stored.itemsize
         if not index.varies:
             return f"ptr {self._address(index)}, align {bytes}"
         if self.varies:
             lanes = ", ".join(f"i32 {lane}" for lane in range(code.lanes))
             index = index * code.lanes + Index.of(Value(f"<{lanes}>", INT32, True))
         steps = code.typed(index.value(code))
-        pointers = code.pure(
-            f"getelementptr {scalar_type(in_memory(self.dtype))}, ptr {address}, {steps}"
-        )
+        pointers = code.pure(f"getelementptr {scalar_type(self._stored)}, ptr {address}, {steps}")
         every = f"{code.type(BOOL, True)} splat (i1 true)"
         return f"<{code.lanes} x ptr> align {bytes} {pointers}, {every}"
 

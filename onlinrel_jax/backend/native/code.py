@@ -88,10 +88,12 @@ class Code:
         values = self.alike(flag, chosen, otherwise)
         return values[1]._replace(text=self.pure(f"select {', '.join(map(self.typed, values))}"))
 
-    def intrinsic(self, name: str, *values: Value, dtype: Any = None, more: str = "") -> Value:
+    def intrinsic(
+        self, name: str, *values: Value, dtype: Any = None, more: str = "", flags: str = ""
+    ) -> Value:
         first, *_ = operands = self.alike(*values)
         dtype, listed = dtype or first.dtype, ", ".join(map(self.typed, operands))
-        call = f"call {self.type(dtype, first.varies)} @llvm.{name}({listed}{more})"
+        call = f"call {flags} {self.type(dtype, first.varies)} @llvm.{name}({listed}{more})"
         return Value(self.pure(call), dtype, first.varies)
 
     def in_any_lane(self, flag: Value) -> Value:

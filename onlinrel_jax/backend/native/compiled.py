@@ -78,6 +78,7 @@ class Compiled:
         members = np.minimum(np.arange(groups * self._lanes), runs - 1)
         for x, start in zip(arrays[self._shared :], self._starts[0], strict=True):
             x = x if len(members) == runs else x[members]
+            x = -x.astype(in_memory(x.dtype, True)) if x.dtype.kind == "b" else x
             self._in(arenas, start, x.shape[1:], x.dtype)[...] = x.reshape(
                 groups, self._lanes, math.prod(x.shape[1:])
             )
@@ -96,8 +97,8 @@ class Compiled:
 
     def _result(self, arenas: np.ndarray, start: int, kind: Any) -> Any:
         dtype = held_as(kind.dtype)
-        own = self._in(arenas, start, kind.shape, in_memory(dtype))
-        own = (own & 1 if dtype.kind == "b" else own).astype(dtype, order="C")
+        own = self._in(arenas, start, kind.shape, in_memory(dtype, True))
+        own = own.astype(dtype, order="C")
         own = own.reshape(len(arenas) * self._lanes, *kind.shape)
         if dtype == kind.dtype:
             return own

@@ -5,12 +5,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from onlinrel_jax.backend.native.arrays import Buffer, in_memory
+from onlinrel_jax.backend.native.arrays import MOST_IN_REGISTERS, Buffer, in_memory
 from onlinrel_jax.backend.native.code import Code
 from onlinrel_jax.backend.native.indices import Shape
 
 ALIGNMENT = 64
-_MOST_ON_THE_STACK = 4  # LLVM keeps these in registers.
 
 
 class Memory:
@@ -22,9 +21,9 @@ class Memory:
         self._free: defaultdict[int, list[str]] = defaultdict(list)
 
     def take(self, shape: Shape, dtype: np.dtype, varies: bool) -> Buffer:
-        if math.prod(shape) > _MOST_ON_THE_STACK:
+        if math.prod(shape) > MOST_IN_REGISTERS:
             return self.in_arena(shape, dtype, varies)
-        kind = f"[{math.prod(shape)} x {self.code.type(in_memory(dtype), varies)}]"
+        kind = f"[{math.prod(shape)} x {self.code.type(in_memory(dtype, varies), varies)}]"
         address = self._named(f"alloca {kind}")
         # A lane that no branch has written must still hold some number, or LLVM may assume any.
         self.code.lines.append(f"store {kind} zeroinitializer, ptr {address}")
@@ -52,5 +51,9 @@ class Memory:
         return name
 
     def _bytes(self, shape: Shape, dtype: np.dtype, varies: bool) -> int:
-        needed = math.prod(shape) * dtype.itemsize * (self.code.lanes if varies else 1)
+        needed = (
+            math.prod(shape)
+            * in_memory(dtype, varies).itemsize
+            * (self.code.lanes if varies else 1)
+        )
         return -(-needed // ALIGNMENT) * ALIGNMENT

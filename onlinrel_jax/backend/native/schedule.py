@@ -16,6 +16,7 @@ from onlinrel_jax.jaxprs.graph import Node
 
 _DEEPEST = 100  # A formula is written by recursion, and Python's stack is short.
 _MOST_USES_OF_A_VIEW = 32
+_LONG_CHAIN = 40
 
 
 @dataclasses.dataclass(eq=False)
@@ -41,14 +42,15 @@ def kernels_of(block: Block) -> list[Kernel]:
     depths: defaultdict[int, int] = defaultdict(int)
     for variable in block.outputs:
         uses[variable].add(Use(last, repeats=True))
-    in_memory = list(block.inputs)
+    in_memory, long_chains = list(block.inputs), _ends_of_long_chains(block)
 
     for position, node in reversed(list(enumerate(block.nodes))):
         rule, result = RULES[node.name], node.outputs[0]
         shape = None if rule.kind == Kind.STATEMENT else squeezed(block.types[result].shape)
         own, depth = uses[result], depths[result] + (5 if rule.kind == Kind.FORMULA else 1)
         is_free = shape and depth < _DEEPEST and rule.kind != Kind.LOOKUP
-        if not (is_free and _can_be_inlined(rule.kind, own)):
+        is_apart = result in long_chains and any(use.path for use in own)
+        if is_apart or not (is_free and _can_be_inlined(rule.kind, own)):
             if not (is_free and (kernel := _kernel_to_join(shape, own))):
                 kernels.append(kernel := Kernel(position, shape))
                 depth = 0
@@ -70,6 +72,17 @@ def kernels_of(block: Block) -> list[Kernel]:
             reader.last_to_read.append(variable)
             reader.may_overwrite += [variable] * _can_be_overwritten(reader, own)
     return kernels[::-1]
+
+
+def _ends_of_long_chains(block: Block) -> set[int]:
+    """In a loop of their own, several places are computed abreast. Within a sum they are not."""
+    lengths: defaultdict[int, int] = defaultdict(int)
+    for node in block.nodes:
+        if RULES[node.name].kind == Kind.POINTWISE:
+            size = size_of(node.equation.outvars[0])
+            before = (lengths[x] for x in node.inputs if block.types[x].size == size)
+            lengths[node.outputs[0]] = 1 + max(before, default=0)
+    return {variable for variable, length in lengths.items() if length >= _LONG_CHAIN}
 
 
 def _can_be_inlined(kind: Kind, uses: set[Use]) -> bool:

@@ -38,10 +38,10 @@ def compare(relation: str, code: Code, a: Value, b: Value) -> Value:
     return code.binary(f"icmp {sign}{relation}", a, b, BOOL)
 
 
-def extreme(which: str, code: Code, a: Value, b: Value) -> Value:
+def extreme(which: str, code: Code, a: Value, b: Value, flags: str = "") -> Value:
     """The "max" or the "min", and NaN if either is."""
     if a.dtype.kind == "f":
-        return code.intrinsic(f"{which}imum", a, b)
+        return code.intrinsic(f"{which}imum", a, b, flags=flags)
     return code.intrinsic(_sign(a) + which, a, b)
 
 

@@ -82,8 +82,9 @@ def _reduction(join: Binary, neutral: Callable[[np.dtype], Any]) -> Callable[...
 for _name, _join, _neutral in (
     ("sum", arithmetic.add, lambda dtype: 0),
     ("prod", arithmetic.multiply, lambda dtype: 1),
-    ("max", arithmetic.maximum, lowest),
-    ("min", arithmetic.minimum, highest),
+    # Either of 0 and −0 may be the extreme of both, as in NumPy. Telling them apart costs a sixth.
+    ("max", partial(arithmetic.maximum, flags="nsz"), lowest),
+    ("min", partial(arithmetic.minimum, flags="nsz"), highest),
     ("and", both, lambda dtype: -1),
     ("or", either, lambda dtype: 0),
     ("xor", arithmetic.just_one, lambda dtype: 0),
