@@ -38,9 +38,12 @@ def threefry_words(
     x, y = jnp.broadcast_arrays(first + high, second + low)
     for step in range(1, 6):
         for rotation in _ROTATIONS[(step - 1) % 2]:
-            x = x + y
-            y = x ^ ((y << rotation) | (y >> (32 - rotation)))
-        x, y = x + schedule[step % 3], y + (schedule[(step + 1) % 3] + step)
+            # `lax` is traced twice as fast as the operators, and users' code is traced often.
+            x, left = lax.add(x, y), lax.shift_left(y, np.uint32(rotation))
+            right = lax.shift_right_logical(y, np.uint32(32 - rotation))
+            y = lax.bitwise_xor(x, lax.bitwise_or(left, right))
+        x = lax.add(x, schedule[step % 3])
+        y = lax.add(y, lax.add(schedule[(step + 1) % 3], np.uint32(step)))
     return x, y
 
 

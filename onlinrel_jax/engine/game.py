@@ -167,13 +167,14 @@ class Game:
 
     def enter(self, key: PRNGKeyArray, instance: Any) -> Run:
         """A run on that instance, which need not be the drawn one."""
-        features = self.source.draw(Run(key, instance), jnp.int32(1)).drawn.features
-        return Run(key, instance, demands.is_out_of_range(features, features.dtype))
+        drawn = self.source.draw(Run(key, instance), jnp.int32(1)).drawn
+        is_out_of_range = demands.is_out_of_range(drawn.features, drawn.features.dtype)
+        return Run(key, instance, is_out_of_range, protocol.Sizes.of(drawn))
 
     def seat(self, run: Run) -> Player:
         """The policy before round 1 of a run."""
         policy, environment, first = self.policy, self.environment, jnp.int32(1)
-        problem = protocol.problem(environment, run.instance, self.horizon)
+        problem = protocol.problem(environment, run.instance, self.horizon, run.sizes)
         state = protocol.init(policy, problem, keys.round_keys(run.key, 0)[1])
         fixed = None if environment.reacts() else environment.fixed_features(run.instance)
         state = freeze(ready_for(fixed, policy, thaw(state)))

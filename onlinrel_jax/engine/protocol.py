@@ -56,15 +56,33 @@ def draw(environment: Environment, instance: Any, round: Array, key: PRNGKeyArra
     return strongly_typed(changed(drawn, **fields))
 
 
-def problem(environment: Environment, instance: Any, horizon: int) -> Problem:
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """What all rounds of an environment have in common."""
+
+    arms: int
+    dim: int
+    has_variances: bool
+
+    @classmethod
+    def of(cls, drawn: Round) -> "Sizes":
+        return cls(drawn.features.shape[0], drawn.features.shape[1], drawn.variances is not None)
+
+
+def problem(
+    environment: Environment, instance: Any, horizon: int, sizes: Sizes | None = None
+) -> Problem:
+    """Known `sizes` save it the tracing of a draw."""
+
     def first() -> Round:
         return draw(environment, instance, jnp.int32(1), keys.trial_key())
 
-    shapes, noise = jax.eval_shape(first), environment.noise_scale(instance)
-    if noise is None and shapes.variances is not None:
+    sizes, noise = sizes or Sizes.of(jax.eval_shape(first)), environment.noise_scale(instance)
+    if noise is None and sizes.has_variances:
         noise = jnp.sqrt(jnp.max(first().variances))  # type: ignore[arg-type]
     norm, is_fixed = environment.theta_norm(instance), environment.fixed_features(instance)
-    (arms, dim), prior = shapes.features.shape, environment.prior_scale()
+    arms, dim, prior = sizes.arms, sizes.dim, environment.prior_scale()
     return Problem(
         dim, arms, horizon, norm, is_fixed is not None, noise, prior, environment.has_link()
     )

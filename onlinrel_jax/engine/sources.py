@@ -21,6 +21,7 @@ class Run(NamedTuple):
     key: PRNGKeyArray
     instance: Any
     out_of_range: Any = False  # Whether the first round's features are.
+    sizes: protocol.Sizes | None = None
 
 
 class Deal(NamedTuple):
