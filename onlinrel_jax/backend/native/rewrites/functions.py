@@ -83,6 +83,12 @@ def _tanh(x: Array) -> Any:
     return jnp.sign(x) * abs(shortfall) / (2 + shortfall)
 
 
+@rewrite("div")
+def _divide(x: Array, y: Array) -> Any:
+    """Many numbers by one, through its reciprocal. JAX 0.10 does so, and drew unit arms so."""
+    return x * (1 / y) if x.dtype.kind == "f" and x.size > y.size else NotImplemented
+
+
 @rewrite("polynomial")
 def _from_the_lowest_power(x: Array, *coefficients: Array) -> Array:
     return _polynomial(x, coefficients[::-1]) if len(coefficients) > 1 else NotImplemented
