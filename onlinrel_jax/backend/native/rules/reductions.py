@@ -38,7 +38,8 @@ def total(code: Code, shape: Shape, term: Element, join: Binary, none: Value) ->
         return total(code, shape[:1], row, join, none)
 
     def joined(so_far: Value, index: Index) -> Value:
-        return join(code, so_far, term((index,)))
+        value = term((index,))
+        return value if so_far is none else join(code, so_far, value)
 
     def turn(place: Place, *strands: Value) -> list[Value]:
         return [joined(x, place[0] * len(strands) + own) for own, x in enumerate(strands)]
