@@ -60,6 +60,12 @@ def test_functions(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+def test_many_numbers_divided_by_one(rng, dtype):
+    x, y = numbers(rng, dtype, (3, 9)), numbers(rng, dtype, (3, 1), odd=0.3)
+    check(lambda x, y: (x / y, x / y[0, 0]), x, y, roundings=2)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_the_log_of_gamma(rng, dtype):
     check(lax.lgamma, abs(numbers(rng, dtype, (50,), odd=0.2)), roundings=32, scale=1)
 
@@ -303,7 +309,7 @@ def test_jax_random(rng):
     [
         (lambda x: jnp.linalg.svd(x)[1], "svd has no rule"),
         (lambda x: x.astype("float16").sum(), "no rule for float16"),
-        (lambda x: lax.dot(x, x, preferred_element_type="int32"), "a narrower result"),
+        (lambda x: lax.dot(*[x.astype("int32")] * 2, preferred_element_type=x.dtype), "narrower"),
         (lambda x: x.at[0].apply(jnp.sin), "applying a function"),
         (lambda x: jax.debug.print("{}", x) or x, "side effect"),
         (lambda x: lax.reshape(x, (9,), (1, 0)), "its parameter dimensions"),

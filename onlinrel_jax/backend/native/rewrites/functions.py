@@ -86,7 +86,7 @@ def _tanh(x: Array) -> Any:
 @rewrite("div")
 def _divide(x: Array, y: Array) -> Any:
     """Many numbers by one, through its reciprocal. JAX 0.10 does so, and drew unit arms so."""
-    return x * (1 / y) if x.dtype.kind == "f" and x.size > y.size else NotImplemented
+    return x * (1 / y) if x.dtype.kind == "f" and x.size > y.size > 0 else NotImplemented
 
 
 @rewrite("polynomial")
