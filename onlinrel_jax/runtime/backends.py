@@ -13,7 +13,7 @@ from onlinrel_jax.runtime.lineup import Lineup
 BACKENDS = "native", "xla"
 
 
-class Choice(NamedTuple):
+class BackendChoice(NamedTuple):
     """By the names that a result's attributes have."""
 
     backend: str
@@ -24,19 +24,19 @@ class Choice(NamedTuple):
         return self.backend == "native"
 
 
-def chosen_backend(asked: str | None, lineup: Lineup, platform: str) -> Choice:
+def chosen_backend(asked: str | None, lineup: Lineup, platform: str) -> BackendChoice:
     if asked is not None:
         check_choice("backend", asked, BACKENDS)
     if asked == "xla":
-        return Choice("xla", "it was asked for")
+        return BackendChoice("xla", "it was asked for")
     if not (asked or this_processor().is_tried):
-        return Choice("xla", "the native loop has been tested on x86-64 Linux alone")
+        return BackendChoice("xla", "the native loop has been tested on x86-64 Linux alone")
     cause = "the native loop is for a CPU" if platform != "cpu" else _obstacle(lineup)
     if cause and asked:
         raise SettingError(f'backend "native" cannot play this: {cause}')
     if cause:
-        return Choice("xla", cause)
-    return Choice("native", "it was asked for" if asked else "it is the default on a CPU")
+        return BackendChoice("xla", cause)
+    return BackendChoice("native", "it was asked for" if asked else "it is the default on a CPU")
 
 
 def _obstacle(lineup: Lineup) -> str:

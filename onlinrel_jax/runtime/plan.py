@@ -17,7 +17,7 @@ from onlinrel_jax.backend.protocol import Backend
 from onlinrel_jax.backend.xla import Xla
 from onlinrel_jax.core.batching import MANY_NUMBERS
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.runtime.backends import Choice
+from onlinrel_jax.runtime.backends import BackendChoice
 from onlinrel_jax.runtime.lineup import Lineup
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.vetting.stages import World
@@ -42,7 +42,7 @@ class Plan:
     tile: int
     working_bytes: int  # On the host.
     state_bytes: int  # Of one run, for all policies.
-    choice: Choice
+    choice: BackendChoice
 
     @property
     def platform(self) -> str:
@@ -67,7 +67,12 @@ def seconds_a_round(world: World, policies: int) -> float:
 
 
 def make_plan(
-    lineup: Lineup, horizon: int, runs: int, workers: list[Any], tile: int | None, choice: Choice
+    lineup: Lineup,
+    horizon: int,
+    runs: int,
+    workers: list[Any],
+    tile: int | None,
+    choice: BackendChoice,
 ) -> Plan:
     world, on_cpu = lineup.world, workers[0].platform == "cpu"
     (arms, dim), feature_bytes = world.drawn.features.shape, _bytes(world.drawn.features)

@@ -111,7 +111,6 @@ class _Function:
             compiled = Compiled(program, len(jax.tree.leaves(shared)), this_processor())
         except Unsupported as cause:
             return cause
-        compiled.load()
         return compiled, jax.tree.structure(results)
 
 

@@ -35,9 +35,8 @@ class Block(Graph):
         self.types: dict[int, Any] = dict(zip(self.inputs, program.in_avals, strict=True))
         self.types |= {k: jax.typeof(x) for k, x in self.constants.items()}
         self._simplify()
-        check_arrays(
-            self.types[x] for x in (*self.inputs, *self.outputs)
-        )  # Some only pass through.
+        # Some only pass through, and meet no operation.
+        check_arrays(self.types[x] for x in (*self.inputs, *self.outputs))
 
     def part(self, inputs: Sequence[int], outputs: Sequence[int]) -> "Block":
         part = copy.copy(self)

@@ -28,13 +28,13 @@ _AS_BEFORE = "call void @llvm.x86.sse.ldmxcsr(ptr %mode)"
 class Compiled:
     """The first `shared` arguments are those of all runs. The others have a leading axis for them.
 
-    Making it writes the code, or raises `Unsupported`. LLVM runs at the first call, or at `load`.
+    Making it raises `Unsupported` if the program is not one for this compiler.
     """
 
     def __init__(
         self, program: ClosedJaxpr, shared: int, processor: Processor, lanes: int | None = None
     ) -> None:
-        self._processor, self._shared, self._lanes = processor, shared, lanes or processor.lanes
+        self._shared, self._lanes = shared, lanes or processor.lanes
         self._inputs: Any = program.in_avals
         self._outputs: Any = program.out_avals
         translator = Translator(self._lanes)
@@ -47,8 +47,8 @@ class Compiled:
         inputs, outputs = list(map(own, self._inputs[shared:])), list(map(own, self._outputs))
         translator.run(block, given + inputs, outputs)
         self._starts = [[memory.offsets[x.address] for x in own] for own in (inputs, outputs)]
-        self._constants, self.bytes = memory.outside[shared:], memory.bytes
-        self.text = "\n".join(
+        self._constants, self._bytes = memory.outside[shared:], memory.bytes
+        text = "\n".join(
             [
                 *code.declarations.values(),
                 f"define void @{ENTRY}(ptr noalias align {ALIGNMENT} %arena, ptr %outside) #0 {{",
@@ -61,12 +61,7 @@ class Compiled:
                 'attributes #0 = { nounwind "min-legal-vector-width"="512" }',
             ]
         )
-        self._loaded: Loaded | None = None
-
-    def load(self) -> Loaded:
-        if not self._loaded:
-            self._loaded = Loaded(machine_code(self.text, self._processor), self._processor)
-        return self._loaded
+        self._loaded = Loaded(machine_code(text, processor), processor)
 
     def __call__(self, runs: int, *arguments: Any) -> list[Any]:
         arrays = [on_host(x, kind.dtype) for x, kind in zip(arguments, self._inputs, strict=True)]
@@ -74,7 +69,7 @@ class Compiled:
             if x.shape != (runs,) * (number >= self._shared) + kind.shape:
                 raise TypeError(f"argument {number} has the shape {x.shape}, and is for {kind}")
         groups = -(-runs // self._lanes)
-        arenas = _aligned(groups, self.bytes)
+        arenas = _aligned(groups, self._bytes)
         members = np.minimum(np.arange(groups * self._lanes), runs - 1)
         for x, start in zip(arrays[self._shared :], self._starts[0], strict=True):
             x = x if len(members) == runs else x[members]
@@ -85,7 +80,7 @@ class Compiled:
         outside: Sequence[Any] = [*arrays[: self._shared], *self._constants]
         addresses = np.array([x.ctypes.data for x in outside], np.uintp)
         for arena in arenas:
-            self.load().call(arena.ctypes.data, addresses.ctypes.data)
+            self._loaded.call(arena.ctypes.data, addresses.ctypes.data)
         pairs = zip(self._starts[1], self._outputs, strict=True)
         return [self._result(arenas, start, kind)[:runs] for start, kind in pairs]
 

@@ -2,7 +2,6 @@
 
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from onlinrel_jax.backend.native import rewrites, rules  # noqa: F401
 from onlinrel_jax.backend.native.block import operations
 from onlinrel_jax.backend.native.registry import Unsupported, size_of
 from onlinrel_jax.backend.native.rules.reductions import products_in

@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 from onlinrel_jax.backend import disk_cache
 
 ENTRY = "run"
-# LLVM's own pipelines take several times as long, for no more speed.
+# The text comes fused and unrolled, so a few passes will do.
 _PASSES = "sroa instruction_combine simplify_cfg dead_code_elimination"
 
 

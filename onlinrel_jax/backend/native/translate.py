@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -116,6 +116,13 @@ class Site:
         if buffer is None or (self.operands[operand].shape, buffer.dtype, buffer.varies) != wanted:
             return None
         return self.spare.pop(operand).reshaped(kind.shape)
+
+    def in_place_of_any(self, operands: Iterable[int], result: int) -> tuple[int | None, Buffer]:
+        """The first of these operands whose buffer can be reused, with that; or else a new one."""
+        for operand in operands:
+            if buffer := self.reused(operand, result):
+                return operand, buffer
+        return None, self.new(result)
 
     def starting_as(self, operand: int, result: int = 0) -> Buffer:
         return self.reused(operand, result) or self.new(result).fill(self.operands[operand])

@@ -43,12 +43,10 @@ def _cond(site: Site, which: Array, *operands: Array, branches: Sequence[ClosedJ
     results: list[Buffer] = []
     for result, outputs in enumerate(zip(*(x.outputs for x in blocks), strict=True)):
         pairs = zip(blocks, outputs, strict=True)
-        for operand in (block.inputs.index(x) for block, x in pairs if x in block.inputs):
-            if buffer := site.reused(1 + operand, result):
-                kept[operand] = result
-                break
-        else:
-            buffer = site.new(result)
+        given_back = (1 + block.inputs.index(x) for block, x in pairs if x in block.inputs)
+        operand, buffer = site.in_place_of_any(given_back, result)
+        if operand is not None:
+            kept[operand - 1] = result
         results.append(buffer)
 
     for number, block in enumerate(blocks):
@@ -138,12 +136,9 @@ def _scan(site: Site, *operands: Array, jaxpr: ClosedJaxpr, length: int, reverse
     # A row is not needed once its turn is over, so a stack of results may take its place.
     stacks, given = [], list(operands)
     for result in range(len(carry), len(site.varies)):
-        for operand in scanned:
-            if buffer := site.reused(operand, result):
-                given[operand] = buffer
-                break
-        else:
-            buffer = site.new(result)
+        operand, buffer = site.in_place_of_any(scanned, result)
+        if operand is not None:
+            given[operand] = buffer
         stacks.append(buffer)
     if not length:
         return carry + stacks
