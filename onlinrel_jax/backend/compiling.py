@@ -26,8 +26,7 @@ _CPU_OPTIONS = {
     "xla_disable_hlo_passes": ",".join(
         [
             "cpu-parallel-task-assigner",  # Each core already has a tile of its own.
-            "dot-library-passes",  # A library call costs twenty times our small sums.
-            "tree_reduction_rewriter",  # It splits a sum over a tile into several kernels.
+            "dot-library-passes",  # A library call costs more than a run's small products.
             "cse_barrier_expander",  # In JAX 0.10 it drops our barriers before kernels are fused.
             "small-while-loop-hoisting",  # The code generator that it calls cannot read a barrier.
         ]

@@ -1,4 +1,4 @@
-"""The back end that XLA compiles: a loop of the vmapped step, laid out for a CPU or a GPU."""
+"""The back end that XLA compiles: a loop of the vmapped step, and the plain reference."""
 
 import contextlib
 import dataclasses
@@ -12,9 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Int
 
-from onlinrel_jax.backend.blocks import block_body
+from onlinrel_jax.backend.blocks import in_a_block, one_by_one
 from onlinrel_jax.backend.compiling import jitted
-from onlinrel_jax.backend.loops import loop_body
 from onlinrel_jax.backend.protocol import Loop, Program
 from onlinrel_jax.core.batching import BRANCHES_STALL
 
@@ -72,18 +71,17 @@ class Xla:
             return jax.vmap(lambda *own: loop.step(shared, *own, round))(steady, carry)
 
         read, block = jax.vmap(partial(loop.read, shared)), self.block
-        play, relayout = block_body(step, carry, block) if block else loop_body(step, carry)
+        play = in_a_block(step, carry, block) if block else partial(one_by_one, step)
 
         def play_towards_stop(so_far: tuple) -> tuple:
             played, stop, carry, rows = so_far
             last = played + jnp.minimum(stops[stop] - played, block) if block else stops[stop]
             carry = play(played, last, carry)
             put = partial(lax.dynamic_update_index_in_dim, index=stop, axis=0)
-            rows = jax.tree.map(put, rows, read(relayout(carry)))
+            rows = jax.tree.map(put, rows, read(carry))
             return last, stop + (last == stops[stop]), carry, rows
 
         shapes = jax.eval_shape(read, carry)
         blank = jax.tree.map(lambda x: jnp.zeros((len(stops), *x.shape), x.dtype), shapes)
-        first = played, jnp.int32(0), relayout(carry), blank
-        *_, last, rows = lax.while_loop(lambda x: x[0] < stops[-1], play_towards_stop, first)
-        return relayout(last), rows
+        first = played, jnp.int32(0), carry, blank
+        return lax.while_loop(lambda x: x[0] < stops[-1], play_towards_stop, first)[2:]

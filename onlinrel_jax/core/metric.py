@@ -167,7 +167,7 @@ class Compensated(NamedTuple):
         """Kahan's summation. A plain float32 sum of a million gaps is off by 1%."""
         before, addend = self.parts[..., :1], jnp.expand_dims(gain, -1) + self.parts[..., 1:]
         total = before + addend
-        return Compensated(jnp.where(jnp.arange(2) == 0, total, addend - (total - before)))
+        return Compensated(jnp.concatenate([total, addend - (total - before)], -1))
 
 
 class SumMetric(Metric):

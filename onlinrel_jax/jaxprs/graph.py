@@ -1,9 +1,7 @@
 """A traced program as one flat list of operations, which is the one way to walk it."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from jax.extend import source_info_util
@@ -48,14 +46,6 @@ class Graph:
         self.inputs = [next(self._numbers) for _ in program.in_avals]
         self.outputs = self._add(program, self.inputs)
         self.nodes = self.needed_for(self.outputs)
-
-    @cached_property
-    def readers(self) -> dict[int, list[Node]]:
-        readers = defaultdict(list)
-        for node in self.nodes:
-            for variable in set(node.inputs):
-                readers[variable].append(node)
-        return readers
 
     def needed_for(self, outputs: Iterable[int], known: Collection[int] = ()) -> list[Node]:
         wanted, needed = set(outputs).difference(known), []

@@ -3,12 +3,14 @@
 import importlib.util
 import json
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
 
 import onlinrel_jax as ol
-from onlinrel_jax.backend.blocks import block_length
+from onlinrel_jax.backend.blocks import block_length, in_a_block, one_by_one
 from onlinrel_jax.policies.catalog import POLICIES
 from onlinrel_jax.runtime.plan import Plan
 from tests.helpers import ROOT, run_python, simulate
@@ -36,6 +38,27 @@ def test_blocks_give_the_scores_of_the_cpu_loop(policies, environment, monkeypat
     xr.testing.assert_allclose(
         simulate(policies, environment, 61, backend="xla", **options), expected, rtol=1e-8
     )
+
+
+def short_sums(round, x):
+    v, table = x[0] + round, jnp.arange(24.0).reshape(2, 4, 3)
+    of_flags = ((x > 0) @ (v > 0)).sum() + (x > 0).sum(0)
+    of_tables = jnp.einsum("kd,akd->ad", x, table).sum(0) + jnp.einsum("kd,akd->", x, table)
+    return jnp.sin(x @ (x.T @ x) + (x @ v)[:, None] + v @ v + of_flags + of_tables / 100)
+
+
+def with_a_reference(round, x):
+    reference = jax.new_ref(x)
+    reference[...] += round
+    return reference[...]
+
+
+@pytest.mark.parametrize("step", [jax.vmap(short_sums, (None, 0)), with_a_reference])
+def test_a_block_equals_its_rounds_one_by_one(step):
+    with jax.enable_x64():
+        x, rounds = np.random.default_rng(0).normal(size=(6, 4, 3)), (np.int32(2), np.int32(5))
+        in_blocks = jax.jit(lambda x: in_a_block(step, x, 4)(*rounds, x))
+        np.testing.assert_allclose(in_blocks(x), one_by_one(step, *rounds, x), atol=1e-9)
 
 
 @pytest.mark.parametrize(("gap", "length"), [(1, 1), (25, 25), (50, 25), (33, 17), (5000, 32)])
