@@ -33,7 +33,7 @@ def _counted(compiled):
     return counted
 
 
-native._Function._compiled = _counted(native._Function._compiled)
+native.Function._compiled = _counted(native.Function._compiled)
 
 
 def pytest_addoption(parser):

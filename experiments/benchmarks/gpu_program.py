@@ -17,20 +17,14 @@ from collections import Counter
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 import jax
-import numpy as np
 import pandas as pd
+from gpu_problems import loop_and_shapes, parser_of_policies
 from jax.experimental import topologies
 
-import onlinrel_jax as ol
-from onlinrel_jax.backend.blocks import block_length
 from onlinrel_jax.backend.xla import Xla
 from onlinrel_jax.core.precision import precision
-from onlinrel_jax.policies.catalog import POLICIES
-from onlinrel_jax.runtime.plan import STOPS_PER_CALL
-from onlinrel_jax.runtime.request import Request
-from onlinrel_jax.runtime.simulation import Simulation
 
-HORIZON, TILE = 5000, 4096
+TILE = 4096
 H100 = """gpu_device_info { threads_per_block_limit: 1024 threads_per_warp: 32
 shared_memory_per_block: 49152 shared_memory_per_core: 233472 threads_per_core_limit: 2048
 core_count: 132 fpus_per_core: 128 block_dim_limit_x: 2147483647 block_dim_limit_y: 65535
@@ -50,26 +44,15 @@ INSTRUCTION = re.compile(r"\s*(ROOT )?%(\S+) = (\(.*?\)|\S+) ([\w-]+)\((.*?)\)(?
 NO_KERNEL = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier"}
 
 
-def compiled_text(policies: list[ol.Policy], block: int | None) -> tuple[str, int]:
-    """The optimised program that `simulate` would run, and the length of its blocks."""
+def compiled_text(name: str, given: argparse.Namespace) -> str:
+    """The optimised program that `simulate` would run."""
     card = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1")
     place = jax.sharding.make_single_device_sharding(card.devices[0])
-    needs = policies[0].problem_needs()  # Figure 2's problem is changed only as far as they ask.
-    clicks = {"noise": "bernoulli", "link": "logistic"} if ol.Need.UNIT_REWARDS in needs else {}
-    environment = ol.LinearBandit(fixed_arms=ol.Need.FIXED_ARMS in needs, **clicks)
-    request = Request.checked(policies, environment, HORIZON)
-    simulation = Simulation(request, jax.devices())
-    backend = Xla(TILE, on_cpu=False, block=block or block_length(request.rounds()))
-    with precision("float32"):
-        (lineup,) = simulation.lineups(backend, [range(len(policies))])
-        stops = np.int32(0), np.zeros(STOPS_PER_CALL, np.int32)
-        given = lineup.settings(simulation.games), *lineup.shapes(TILE), *stops
-        shapes = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), given
-        )
-        return backend.looped(lineup.loop()).lower(*shapes).compile(
-            OPTIONS
-        ).as_text(), backend.block
+    backend = Xla(TILE, on_cpu=False, block=given.block)
+    with precision(given.dtype):
+        loop, own = loop_and_shapes(name, backend, given)
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), own)
+        return backend.looped(loop).lower(*shapes).compile(OPTIONS).as_text()
 
 
 def size(shape: str) -> int:
@@ -149,9 +132,8 @@ class Module:
         return found
 
 
-def counts(name: str, block: int | None) -> dict:
-    policies = list(ol.figure2_policies().values()) if name == "Figure2" else [POLICIES[name]()]
-    text, block = compiled_text(policies, block)
+def counts(name: str, given: argparse.Namespace) -> dict:
+    text, block = compiled_text(name, given), given.block
     cost = Module(text).of_a_block()
     each = {"kernels": block, "host_reads": block, "bytes": block * TILE}
     found = {what: round(cost[what] / share, 3) for what, share in each.items()}
@@ -160,14 +142,10 @@ def counts(name: str, block: int | None) -> dict:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("policies", nargs="*", default=["OnLinRel", "LinUCB", "LinTS", "Figure2"])
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--block", type=int, help="rounds in a block (default: as simulate has it)")
+    parser = parser_of_policies(__doc__)
+    parser.add_argument("--block", type=int, default=25, help="simulate's is 25 at T = 5,000")
     given = parser.parse_args()
-    if unknown := set(given.policies) - {*POLICIES, "Figure2"}:
-        parser.error(f"{min(unknown)} is neither Figure2 nor one of {', '.join(POLICIES)}")
-    table = {name: counts(name, given.block) for name in given.policies}
+    table = {name: counts(name, given) for name in given.policies}
     print(json.dumps(table) if given.json else pd.DataFrame(table).T.to_string())
 
 

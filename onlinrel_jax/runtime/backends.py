@@ -1,6 +1,7 @@
 """Decides which back end plays, and says why."""
 
 from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from onlinrel_jax.backend.compiling import cached
@@ -11,6 +12,8 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.runtime.lineup import Lineup
 
 BACKENDS = "native", "xla"
+_OTHER_SYSTEM = "the native loop is for Linux and macOS, on x86-64 or ARM"
+_NO_BINDINGS = "on a GPU it needs NVIDIA's bindings, from onlinrel-jax's extra 'cuda12' or 'cuda13'"
 
 
 class BackendChoice(NamedTuple):
@@ -29,14 +32,20 @@ def chosen_backend(asked: str | None, lineup: Lineup, platform: str) -> BackendC
         check_choice("backend", asked, BACKENDS)
     if asked == "xla":
         return BackendChoice("xla", "it was asked for")
-    if not (asked or this_processor().is_tried):
-        return BackendChoice("xla", "the native loop has been tested on x86-64 Linux alone")
-    cause = "the native loop is for a CPU" if platform != "cpu" else _obstacle(lineup)
+    if not asked and platform != "cpu":
+        return BackendChoice("xla", "it is the default on a GPU")
+    cause = _lack(platform) or _obstacle(lineup)
     if cause and asked:
         raise SettingError(f'backend "native" cannot play this: {cause}')
     if cause:
         return BackendChoice("xla", cause)
     return BackendChoice("native", "it was asked for" if asked else "it is the default on a CPU")
+
+
+def _lack(platform: str) -> str:
+    if platform == "cpu":
+        return "" if this_processor().is_supported else _OTHER_SYSTEM
+    return "" if find_spec("cuda") and find_spec("cuda.bindings") else _NO_BINDINGS
 
 
 def _obstacle(lineup: Lineup) -> str:

@@ -12,6 +12,7 @@ from onlinrel_jax.backend.blocks import LONGEST_BLOCK, block_length
 from onlinrel_jax.backend.devices import room_for_each
 from onlinrel_jax.backend.limits import free_memory
 from onlinrel_jax.backend.native.backend import Native
+from onlinrel_jax.backend.native.gpu import NativeOnGpu
 from onlinrel_jax.backend.native.machine import this_processor
 from onlinrel_jax.backend.protocol import Backend
 from onlinrel_jax.backend.xla import Xla
@@ -49,15 +50,13 @@ class Plan:
         return self.workers[0].platform
 
     @property
-    def in_blocks(self) -> bool:
+    def on_gpu(self) -> bool:
         return self.platform != "cpu"
 
     def backend(self, recorded: np.ndarray) -> Backend:
         if self.choice.is_native:
-            return Native(self.tile)
-        return Xla(
-            self.tile, self.platform == "cpu", block_length(recorded) if self.in_blocks else 0
-        )
+            return (NativeOnGpu if self.on_gpu else Native)(self.tile)
+        return Xla(self.tile, self.platform == "cpu", block_length(recorded) if self.on_gpu else 0)
 
 
 def seconds_a_round(world: World, policies: int) -> float:
@@ -84,7 +83,7 @@ def make_plan(
     run_bytes += 0 if on_cpu else _COPIES * LONGEST_BLOCK * feature_bytes
     room = room_for_each(workers)
 
-    if tile is None and choice.is_native:
+    if tile is None and choice.is_native and on_cpu:
         # One compilation serves any tile, so the runs are shared out evenly, in whole vectors.
         lanes = this_processor().lanes
         waves = -(-runs // (len(workers) * _CPU_TILES[1]))

@@ -34,7 +34,7 @@ def test_blocks_give_the_scores_of_the_cpu_loop(policies, environment, monkeypat
     options = {"seeds": 4, "record": [1, 2, 9, 50], "dtype": "float64"}
     options |= {"traces": ["arm", "estimate", "width"]}
     expected = simulate(policies, environment, 61, **options)
-    monkeypatch.setattr(Plan, "in_blocks", True)
+    monkeypatch.setattr(Plan, "on_gpu", True)
     xr.testing.assert_allclose(
         simulate(policies, environment, 61, backend="xla", **options), expected, rtol=1e-8
     )

@@ -39,5 +39,5 @@ def test_a_resumed_simulation_equals_an_unbroken_one(whole, tmp_path):
 
 
 def test_a_gpu_s_blocks_give_the_scores_of_the_cpu_loop(whole, monkeypatch):
-    monkeypatch.setattr(Plan, "in_blocks", True)
+    monkeypatch.setattr(Plan, "on_gpu", True)
     xr.testing.assert_allclose(simulate(*PROBLEM, backend="xla", **OPTIONS), whole, rtol=1e-8)

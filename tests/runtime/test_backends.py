@@ -88,11 +88,19 @@ def test_what_is_not_for_the_native_loop_goes_to_xla(policy, environment, cause)
     assert said["backend_reason"] in str(refusal.value)
 
 
-def test_the_default_is_native_where_it_has_been_tested(monkeypatch):
-    monkeypatch.setattr(backends, "this_processor", lambda: Processor("x86_64-linux", "", ""))
-    assert simulate(Always(), Gap(), 3, device="cpu").attrs["backend"] == "native"
-    monkeypatch.setattr(backends, "this_processor", lambda: Processor("arm64-darwin", "", ""))
-    assert simulate(Always(), Gap(), 3, device="cpu").attrs["backend"] == "xla"
+@pytest.mark.parametrize(
+    ("triple", "backend"),
+    [
+        ("x86_64-unknown-linux-gnu", "native"),
+        ("aarch64-unknown-linux-gnu", "native"),
+        ("arm64-apple-darwin24.1.0", "native"),
+        ("x86_64-pc-windows-msvc", "xla"),
+        ("powerpc64le-unknown-linux-gnu", "xla"),
+    ],
+)
+def test_the_default_is_native_on_the_systems_that_it_is_for(triple, backend, monkeypatch):
+    monkeypatch.setattr(backends, "this_processor", lambda: Processor(triple, "", ""))
+    assert simulate(Always(), Gap(), 3, device="cpu").attrs["backend"] == backend
 
 
 def test_an_unknown_back_end_is_refused():

@@ -119,11 +119,12 @@ class Buffer(Array):
         assert self.varies or not (value.varies or index.varies or self.mask)
         value = code.select(self.mask, value, self.element(place)) if self.mask else value
         value = code.spread(value, self.varies)
-        value = code.cast("sext", value, self._stored) if self.dtype == BOOL else value
+        if self.dtype == BOOL:
+            value = code.cast("sext" if self.varies else "zext", value, self._stored)
         operands = f"{code.typed(value)}, {self._pointer(index)}"
         scatter = f"call void @llvm.masked.scatter({operands})"
         # Or LLVM turns a select into a masked store, which takes twenty cycles on AMD's AVX2.
-        store = "store volatile" if self.size > MOST_IN_REGISTERS else "store"
+        store = "store volatile" if self.varies and self.size > MOST_IN_REGISTERS else "store"
         code.lines.append(scatter if index.varies else f"{store} {operands}")
 
     def fill(self, array: Array) -> "Buffer":

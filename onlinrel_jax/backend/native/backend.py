@@ -53,7 +53,7 @@ class Native:
         return of_tile
 
     def looped(self, loop: Loop) -> Callable[..., Any]:
-        native = _function(Program(partial(_advance, loop), loop.name), loop.size)
+        native = _function(Program(partial(advance, loop), loop.name), loop.size)
         return lambda shared, steady, carry, played, stops: native(
             self.tile, (shared, played, stops), steady, carry
         )
@@ -65,9 +65,7 @@ class Native:
         return readings.swapaxes(0, 1)[:stops]
 
 
-def _advance(
-    loop: Loop, given: tuple[Any, Array, Int[Array, " n"]], steady: Any, carry: Any
-) -> Any:
+def advance(loop: Loop, given: tuple[Any, Array, Int[Array, " n"]], steady: Any, carry: Any) -> Any:
     shared, played, stops = given
 
     def play_round(so_far: tuple) -> tuple:
@@ -86,12 +84,12 @@ def _advance(
     return lax.while_loop(lambda x: x[0] < stops[-1], play_round, first)[2:]
 
 
-class _Function:
+class Function:
     """A program that is compiled at its first call, for a tile of any size."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self._lock = function, threading.Lock()
-        self._made: tuple[Compiled, Any] | Unsupported | None = None
+    def __init__(self, function: Callable[..., Any], compile: Callable[..., Any]) -> None:
+        self._function, self._compile, self._lock = function, compile, threading.Lock()
+        self._made: tuple[Any, Any] | Unsupported | None = None
 
     def __call__(self, runs: int, shared: Any, *own: Any) -> Any:
         with self._lock:
@@ -101,19 +99,20 @@ class _Function:
         compiled, results = self._made
         return jax.tree.unflatten(results, compiled(runs, *jax.tree.leaves((shared, own))))
 
-    def _compiled(self, shared: Any, own: Any) -> tuple[Compiled, Any] | Unsupported:
+    def _compiled(self, shared: Any, own: Any) -> tuple[Any, Any] | Unsupported:
         def of_one_run(axes: int, x: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(x.shape[axes:], x.dtype)
 
         shared, own = (jax.tree.map(partial(of_one_run, n), x) for n, x in enumerate([shared, own]))
         program, results = jax.make_jaxpr(self._function, return_shape=True)(shared, *own)
         try:
-            compiled = Compiled(program, len(jax.tree.leaves(shared)), this_processor())
+            compiled = self._compile(program, len(jax.tree.leaves(shared)))
         except Unsupported as cause:
             return cause
         return compiled, jax.tree.structure(results)
 
 
-def _function(program: Program, size: float) -> _Function:
+def _function(program: Program, size: float) -> Function:
     name: Hashable = "native", program.name
-    return cached(name, partial(_Function, program.function), size)
+    compile = partial(Compiled, processor=this_processor())
+    return cached(name, partial(Function, program.function, compile), size)

@@ -11,18 +11,8 @@ from jax.extend.core import ClosedJaxpr
 from onlinrel_jax.backend.native import rewrites, rules  # noqa: F401
 from onlinrel_jax.backend.native.arrays import Buffer, held_as, in_memory
 from onlinrel_jax.backend.native.machine import ENTRY, Loaded, Processor, machine_code
-from onlinrel_jax.backend.native.memory import ALIGNMENT
+from onlinrel_jax.backend.native.memory import ALIGNMENT, Arena
 from onlinrel_jax.backend.native.translate import Translator, on_host
-
-# Numbers too small to be normal count as 0, as in XLA. They would take a hundred times as long.
-_FLUSHING = """%mode = alloca i32
-%flushing = alloca i32
-call void @llvm.x86.sse.stmxcsr(ptr %mode)
-%was = load i32, ptr %mode
-%is = or i32 %was, 32832
-store i32 %is, ptr %flushing
-call void @llvm.x86.sse.ldmxcsr(ptr %flushing)"""
-_AS_BEFORE = "call void @llvm.x86.sse.ldmxcsr(ptr %mode)"
 
 
 class Compiled:
@@ -37,26 +27,26 @@ class Compiled:
         self._shared, self._lanes = shared, lanes or processor.lanes
         self._inputs: Any = program.in_avals
         self._outputs: Any = program.out_avals
-        translator = Translator(self._lanes)
-        block, memory, code = translator.block(program), translator.memory, translator.code
+        translator = Translator(memory := Arena(self._lanes))
+        block, code = translator.block(program), memory.code
 
         def own(kind: Any) -> Buffer:
-            return memory.in_arena(kind.shape, held_as(kind.dtype), True)
+            return memory.reusable(kind.shape, held_as(kind.dtype), True)
 
         given = [memory.shared(x.shape, held_as(x.dtype)) for x in self._inputs[:shared]]
         inputs, outputs = list(map(own, self._inputs[shared:])), list(map(own, self._outputs))
         translator.run(block, given + inputs, outputs)
         self._starts = [[memory.offsets[x.address] for x in own] for own in (inputs, outputs)]
-        self._constants, self._bytes = memory.outside[shared:], memory.bytes
+        self._constants, self._bytes = memory.constants, memory.bytes
         text = "\n".join(
             [
                 *code.declarations.values(),
                 f"define void @{ENTRY}(ptr noalias align {ALIGNMENT} %arena, ptr %outside) #0 {{",
                 "entry:",
                 *code.entry,
-                _FLUSHING * processor.is_x86,
+                processor.flushing[0],
                 *code.lines,
-                _AS_BEFORE * processor.is_x86,
+                processor.flushing[1],
                 "ret void\n}",
                 'attributes #0 = { nounwind "min-legal-vector-width"="512" }',
             ]
@@ -65,9 +55,7 @@ class Compiled:
 
     def __call__(self, runs: int, *arguments: Any) -> list[Any]:
         arrays = [on_host(x, kind.dtype) for x, kind in zip(arguments, self._inputs, strict=True)]
-        for number, (x, kind) in enumerate(zip(arrays, self._inputs, strict=True)):
-            if x.shape != (runs,) * (number >= self._shared) + kind.shape:
-                raise TypeError(f"argument {number} has the shape {x.shape}, and is for {kind}")
+        check_shapes(arrays, self._inputs, self._shared, runs)
         groups = -(-runs // self._lanes)
         arenas = _aligned(groups, self._bytes)
         members = np.minimum(np.arange(groups * self._lanes), runs - 1)
@@ -99,6 +87,13 @@ class Compiled:
             return own
         words: Any = own[..., None].view(np.uint32)
         return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def check_shapes(arrays: Sequence[Any], kinds: Sequence[Any], shared: int, runs: int) -> None:
+    """The code would read past the end of a smaller array."""
+    for number, (x, kind) in enumerate(zip(arrays, kinds, strict=True)):
+        if x.shape != (runs,) * (number >= shared) + kind.shape:
+            raise TypeError(f"argument {number} has the shape {x.shape}, and is for {kind}")
 
 
 def _aligned(rows: int, bytes: int) -> np.ndarray:

@@ -13,7 +13,25 @@ from onlinrel_jax.backend import disk_cache
 
 ENTRY = "run"
 # The text comes fused and unrolled, so a few passes will do.
-_PASSES = "sroa instruction_combine simplify_cfg dead_code_elimination"
+PASSES = "sroa instruction_combine simplify_cfg dead_code_elimination"
+_FLUSHING = {
+    "x86_64": (
+        """%mode = alloca i32
+        %flushing = alloca i32
+        call void @llvm.x86.sse.stmxcsr(ptr %mode)
+        %was = load i32, ptr %mode
+        %is = or i32 %was, u0x8040
+        store i32 %is, ptr %flushing
+        call void @llvm.x86.sse.ldmxcsr(ptr %flushing)""",
+        "call void @llvm.x86.sse.ldmxcsr(ptr %mode)",
+    ),
+    "aarch64": (
+        """%was = call i64 @llvm.aarch64.get.fpcr()
+        %is = or i64 %was, u0x1000000
+        call void @llvm.aarch64.set.fpcr(i64 %is)""",
+        "call void @llvm.aarch64.set.fpcr(i64 %was)",
+    ),
+}
 
 
 class Processor(NamedTuple):
@@ -27,13 +45,16 @@ class Processor(NamedTuple):
         return 16 if "+avx512f" in self.features.split(",") else 8
 
     @property
-    def is_x86(self) -> bool:
-        return self.triple.startswith("x86_64")
+    def flushing(self) -> tuple[str, str]:
+        """The code that makes numbers too small to be normal count as 0, and that which ends it.
+
+        So they do in XLA. They would take a hundred times as long.
+        """
+        return _FLUSHING.get(self.triple.split("-")[0].replace("arm64", "aarch64"), ("", ""))
 
     @property
-    def is_tried(self) -> bool:
-        """Whether the tests have been run on its kind."""
-        return self.is_x86 and "linux" in self.triple
+    def is_supported(self) -> bool:
+        return any(self.flushing) and any(x in self.triple for x in ("linux", "apple"))
 
     def target(self) -> llvm.TargetMachine:
         target = llvm.Target.from_triple(self.triple)
@@ -53,15 +74,23 @@ def machine_code(text: str, processor: Processor) -> bytes:
         target = processor.target()
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.triple, module.data_layout = processor.triple, str(target.target_data)
-            module.verify()
-            passes = llvm.create_new_module_pass_manager()
-            for name in _PASSES.split():
-                getattr(passes, f"add_{name}_pass")()
-            options = llvm.create_pipeline_tuning_options(speed_level=2)
-            passes.run(module, llvm.create_pass_builder(target, options))
+            optimise(module, target, PASSES)
             return target.emit_object(module)
 
-    key = repr((llvmlite.__version__, _PASSES, processor)) + text
+    return kept(text, processor, compiled)
+
+
+def optimise(module: llvm.ModuleRef, target: llvm.TargetMachine, names: str) -> None:
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    for name in names.split():
+        getattr(passes, f"add_{name}_pass")()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    passes.run(module, llvm.create_pass_builder(target, options))
+
+
+def kept(text: str, hardware: object, compiled: Callable[[], bytes]) -> bytes:
+    key = repr((llvmlite.__version__, PASSES, hardware)) + text
     return disk_cache.kept(hashlib.sha256(key.encode()).hexdigest(), compiled)
 
 

@@ -28,9 +28,8 @@ from onlinrel_jax.jaxprs.graph import Node
 
 
 class Translator:
-    def __init__(self, lanes: int) -> None:
-        self.code = Code(lanes)
-        self.memory = Memory(self.code)
+    def __init__(self, memory: Memory) -> None:
+        self.code, self.memory = memory.code, memory
         self.active = constant(True, BOOL)  # The lanes in the branches and loops around here.
         self._blocks: dict[ClosedJaxpr, Block] = {}
         self._varying: dict[tuple[Block, tuple[bool, ...]], set[int]] = {}

@@ -48,10 +48,30 @@ def extreme(which: str, code: Code, a: Value, b: Value, flags: str = "") -> Valu
 maximum, minimum = partial(extreme, "max"), partial(extreme, "min")
 
 
+def from_c(name: str, code: Code, *operands: Value) -> Value:
+    """A function of the C library, with one call for each lane."""
+    first, *_ = values = code.alike(*operands)
+    name, kind = name + "f" * (first.dtype.itemsize == 4), scalar_type(first.dtype)
+    listed = ", ".join([kind] * len(values))
+    code.declarations[name] = f"declare {kind} @{name}({listed}) nounwind willreturn memory(none)"
+
+    def call(*numbers: str) -> str:
+        return code.pure(f"call {kind} @{name}({', '.join(f'{kind} {x}' for x in numbers)})")
+
+    if not first.varies:
+        return first._replace(text=call(*(x.text for x in values)))
+    result = first._replace(text="poison")
+    for lane in range(code.lanes):
+        own = call(*(code.pure(f"extractelement {code.typed(x)}, i32 {lane}") for x in values))
+        text = code.pure(f"insertelement {code.typed(result)}, {kind} {own}, i32 {lane}")
+        result = result._replace(text=text)
+    return result
+
+
 def divide(which: str, code: Code, a: Value, b: Value) -> Value:
     """The "div" or the "rem". Where a processor would trap, x / 0 is −1 and x % 0 is x."""
     if a.dtype.kind == "f":
-        return code.binary("f" + which, a, b)
+        return code.binary("fdiv", a, b) if which == "div" else from_c("fmod", code, a, b)
     zero, one, ones = (constant(x, a.dtype) for x in (0, 1, -1))
     traps = by_zero = compare("eq", code, b, zero)
     if a.dtype.kind == "i":

@@ -8,15 +8,15 @@ import numpy as np
 from jax import lax
 
 from onlinrel_jax.backend.native.arrays import Array
-from onlinrel_jax.backend.native.code import BOOL, Code, Value, constant, scalar_type
+from onlinrel_jax.backend.native.code import BOOL, Code, Value, constant
 from onlinrel_jax.backend.native.indices import Index, Place
 from onlinrel_jax.backend.native.registry import Kind, rule
 from onlinrel_jax.backend.native.rules import arithmetic
-from onlinrel_jax.backend.native.rules.arithmetic import compare, convert, divide, shift
+from onlinrel_jax.backend.native.rules.arithmetic import compare, convert, divide, from_c, shift
 from onlinrel_jax.backend.native.translate import Site
 
 Element = Callable[[Place], Value]
-_OF_THE_C_LIBRARY = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp exp2 expm1
+OF_THE_C_LIBRARY = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp exp2 expm1
     lgamma log log1p nextafter sin sinh tan tanh"""
 
 
@@ -52,26 +52,6 @@ def _other_width(equation: Any) -> Any:
 
 def _intrinsic(name: str, code: Code, x: Value) -> Value:
     return code.intrinsic(name, x)
-
-
-def _from_c(name: str, code: Code, *operands: Value) -> Value:
-    """One call for each lane."""
-    first, *_ = values = code.alike(*operands)
-    name, kind = name + "f" * (first.dtype.itemsize == 4), scalar_type(first.dtype)
-    listed = ", ".join([kind] * len(values))
-    code.declarations[name] = f"declare {kind} @{name}({listed}) nounwind willreturn memory(none)"
-
-    def call(*numbers: str) -> str:
-        return code.pure(f"call {kind} @{name}({', '.join(f'{kind} {x}' for x in numbers)})")
-
-    if not first.varies:
-        return first._replace(text=call(*(x.text for x in values)))
-    result = first._replace(text="poison")
-    for lane in range(code.lanes):
-        own = call(*(code.pure(f"extractelement {code.typed(x)}, i32 {lane}") for x in values))
-        text = code.pure(f"insertelement {code.typed(result)}, {kind} {own}, i32 {lane}")
-        result = result._replace(text=text)
-    return result
 
 
 def _negative(code: Code, x: Value) -> Value:
@@ -135,7 +115,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "clamp": _clamp,
     **{name: partial(compare, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{name: partial(_intrinsic, name) for name in ("sqrt", "floor", "ceil")},
-    **{name: partial(_from_c, name) for name in _OF_THE_C_LIBRARY.split()},
+    **{name: partial(from_c, name) for name in OF_THE_C_LIBRARY.split()},
 }
 for _name, _function in _FUNCTIONS.items():
     rule(Kind.POINTWISE, _name, lacks=_mixed)(_plain(_function))
@@ -143,7 +123,7 @@ for _name, _function in _FUNCTIONS.items():
 
 @rule(Kind.POINTWISE, "pow")
 def _power(site: Site, x: Array, y: Array) -> Element:
-    return mapped(site, lambda code, x, y: _from_c("pow", code, x, convert(code, y, x.dtype)))
+    return mapped(site, lambda code, x, y: from_c("pow", code, x, convert(code, y, x.dtype)))
 
 
 @rule(Kind.POINTWISE, "round")
