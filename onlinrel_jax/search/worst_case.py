@@ -19,11 +19,12 @@ from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.runtime.simulation import Simulation
-from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, descend
+from onlinrel_jax.search.descent import FIRST_SEARCH_INDEX, Move, descend
 from onlinrel_jax.search.instances import PARTS, InstanceSpace
 from onlinrel_jax.search.stopping import stopped_early
 
 _SHORTLIST, _CLOSER_LOOK = 32, 32  # Instances, and the seeds on which each is then played.
+_SCOUTS_A_START = 4
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -87,7 +88,8 @@ def worst_case(
         against: seek the most regret beyond this policy's.
         over: what to move: "theta", "features" or both. Arms that are moved are fixed arms.
         instances: how many random ones to begin with.
-        starts: how many of those to move, side by side.
+        starts: how many to move side by side. They are the worst of four times as many random
+            ones, after a first and rougher climb with as many steps.
         steps, pairs, seeds: each step plays that many opposite perturbations of every start, all
             on the same fresh seeds.
         spread: their standard deviation, as a share of a vector's norm. It shrinks to a tenth.
@@ -117,30 +119,33 @@ def worst_case(
     jury = _Jury(Simulation(request, find_workers(device)), space)
 
     shortlist = jury.ranked(space.random_points, seeds)[:_SHORTLIST]
-    worst_random = jury.ranked(shortlist, _CLOSER_LOOK)[:starts]
+    worst_random = jury.ranked(shortlist, _CLOSER_LOOK)
 
-    def allowed(points: np.ndarray) -> np.ndarray:
-        return np.where(space.movable, space.nearest(points), worst_random)
+    def climb(first: np.ndarray) -> list[Move]:
+        def allowed(points: np.ndarray) -> np.ndarray:
+            return np.where(space.movable, space.nearest(points), first)
 
-    moves = list(
-        descend(
-            worst_random,
+        moves = descend(
+            first,
             lambda step, trials: -jury.regrets(allowed(trials), seeds),
             unit_of=lambda losses: losses.std(0),
             allowed=allowed,
             optimizer=optimizer or optax.adam(optax.exponential_decay(0.1, steps, 0.1)),
             steps=steps,
-            pairs=pairs,
+            pairs=max(1, pairs * starts // len(first)),
             spread=spread,
             seed=root_seed,
             progress=progress,
         )
-    )
+        # An optimiser's float32 has rounded what may not move.
+        return [move._replace(after=allowed(move.after)) for move in moves]
+
+    # A start's own regret says little of the summit above it, so many are tried roughly first.
+    scouts = climb(worst_random[: _SCOUTS_A_START * starts])[-1].after
+    moves = climb(jury.ranked(scouts, 2 * _CLOSER_LOOK)[:starts])
     # A start may have climbed and then fallen, so earlier points are candidates too.
     passed = [move.after for move in moves[:: -max(1, steps // 8)]]
-    worst = jury.ranked(
-        allowed(np.stack([*passed, worst_random])).reshape(-1, len(space.movable)), 2 * _CLOSER_LOOK
-    )[0]
+    worst = jury.ranked(np.vstack([*passed, scouts, worst_random[:starts]]), 2 * _CLOSER_LOOK)[0]
 
     found, rival = space.environment_at(worst), space.environment_at(worst_random[0])
     shared |= {"seeds": held_out, "device": device, "progress": False}
