@@ -63,9 +63,9 @@ def cached(key: Hashable, make: Callable[[], Any], size: float) -> Any:
         if key not in _kept:
             count_a_trace(min(size, 1))
             _kept[key] = make(), size
+            while len(_kept) > _FEWEST_KEPT and sum(x[1] for x in _kept.values()) > _MOST_SIZE:
+                _kept.popitem(last=False)
         _kept.move_to_end(key)
-        while len(_kept) > _FEWEST_KEPT and sum(x[1] for x in _kept.values()) > _MOST_SIZE:
-            _kept.popitem(last=False)
         return _kept[key][0]
 
 

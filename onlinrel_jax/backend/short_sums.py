@@ -14,7 +14,7 @@ _LONGEST = 16
 def written_out(node: Node, *operands: Array) -> Any:
     """`as_traced`, with a term for each slice of a short sum or product of matrices."""
     parameters = node.equation.params
-    summed = parameters["dimension_numbers"][0] if node.name == "dot_general" else [()]
+    summed: Any = parameters["dimension_numbers"][0] if node.name == "dot_general" else [()]
     summed = [parameters["axes"]] if node.name == "reduce_sum" else summed
     length = operands[0].shape[summed[0][0]] if len(summed[0]) == 1 else 0
     # Flags cannot be added, and 16-bit floats would be rounded at each term.

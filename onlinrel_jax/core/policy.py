@@ -28,9 +28,7 @@ from onlinrel_jax.core.parts import (
     unstacked,
     warnings_in,
 )
-
-TIE_ROUNDINGS = 16
-_WIDEST_TIE = 5e-4  # Scores that share a large offset may still differ by what matters.
+from onlinrel_jax.core.ties import by_lot, tied_for_best
 
 
 class Problem(eqx.Module):
@@ -306,26 +304,8 @@ def best_arm(
     place = jnp.where(tied, arms + jnp.arange(arms, dtype=jnp.float32), 0).sum() - arms
     arm = shortcut(
         (place < 0) | (place >= min(arms, 2**24 - arms)),
-        lambda: jnp.where(tied, draw_lots(key, arms), -1).argmax(),
+        lambda: by_lot(tied, key),
         lambda: place.astype(int),
     )
     probability = jnp.full((), jnp.nan) if random_scores else 1 / tied.sum()
     return Choice(arm, probability, saw_nan=jnp.isnan(top), score=top)
-
-
-def tied_for_best(
-    scores: Float[Array, " arms"], among: Bool[Array, " arms"]
-) -> Bool[Array, " arms"]:
-    """Scores within rounding of the best count as tied.
-
-    Unit-norm arms tie in round 1, and otherwise the last bit of a sum, which varies with the
-    hardware, would pick the winner.
-    """
-    top = jnp.where(among, scores, -jnp.inf).max()
-    rounding = TIE_ROUNDINGS * jnp.finfo(scores.dtype).eps * jnp.abs(top)
-    return among & (scores >= top - jnp.minimum(rounding, _WIDEST_TIE))
-
-
-def draw_lots(key: PRNGKeyArray, arms: int) -> Int[Array, " arms"]:
-    """A number from 0 up for each arm. The highest among some arms is a uniform choice of them."""
-    return (random.bits(key, (arms,)) >> 1).astype(jnp.int32)

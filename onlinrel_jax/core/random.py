@@ -65,7 +65,8 @@ def bits(key: PRNGKeyArray, shape: Shape = ()) -> UInt32[Array, "..."]:
     return threefry(key, _DRAW, jnp.arange(math.prod(shape), dtype=jnp.uint32)).reshape(shape)
 
 
-def _bits_at(key: PRNGKeyArray, places: ArrayLike) -> UInt32[Array, "..."]:
+def bits_at(key: PRNGKeyArray, places: ArrayLike) -> UInt32[Array, "..."]:
+    """`bits(key, (size,))[places]` of any size."""
     return threefry(key, _DRAW, jnp.asarray(places).astype(jnp.uint32))
 
 
@@ -76,7 +77,7 @@ def uniform(key: PRNGKeyArray, shape: Shape = ()) -> Float32[Array, "..."]:
 
 def uniform_at(key: PRNGKeyArray, index: Array) -> Float32[Array, ""]:
     """`uniform(key, (size,))[index]` of any size, at the cost of one number."""
-    return _uniform(_bits_at(key, index))
+    return _uniform(bits_at(key, index))
 
 
 @partial(jax.jit, static_argnames="shape")
@@ -94,7 +95,7 @@ def normal_at(key: PRNGKeyArray, size: int, index: Array) -> Float32[Array, ""]:
     """`normal(key, (size,))[index]`, at the cost of one number."""
     pairs = (size + 1) // 2
     is_second = index >= pairs
-    length, phase = _bits_at(key, index - pairs * is_second + np.array([0, pairs], np.int32))
+    length, phase = bits_at(key, index - pairs * is_second + np.array([0, pairs], np.int32))
     radius = computed_once(jnp.sqrt(2 * _exponential(length)))
     return computed_once(radius * _sine(phase + is_second * np.uint32(2**30)))
 
@@ -106,7 +107,7 @@ def student(key: PRNGKeyArray, df: ArrayLike, shape: Shape = ()) -> Float32[Arra
 
 def student_at(key: PRNGKeyArray, df: ArrayLike, size: int, index: Array) -> Float32[Array, ""]:
     """`student(key, df, (size,))[index]`, at the cost of one number."""
-    words = _bits_at(key, index + np.array([0, size], np.int32))
+    words = bits_at(key, index + np.array([0, size], np.int32))
     return _student(*words, df=jnp.asarray(df, jnp.float32))
 
 
@@ -124,7 +125,7 @@ def gamma(key: PRNGKeyArray, concentration: ArrayLike) -> Float32[Array, "..."]:
         w = x / jnp.sqrt(9 * d)
         # Their test, with v = (1 + w)³, arranged to lose no digits when d is large.
         limit = x**2 / 2 + d * (3 * (jnp.log1p(w) - w) - w**2 * (3 + w))
-        words = _bits_at(own, d.size + 1 + jnp.arange(d.size)).reshape(d.shape)
+        words = bits_at(own, d.size + 1 + jnp.arange(d.size)).reshape(d.shape)
         accepted = (w > -1) & (-_exponential(words) < limit)
         return tries + 1, jnp.where((drawn == 0) & accepted, d * (1 + w) ** 3, drawn)
 

@@ -14,7 +14,8 @@ from onlinrel_jax.core.environment import Environment, Round
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.overrides import inherits
-from onlinrel_jax.core.policy import Choice, tied_for_best
+from onlinrel_jax.core.policy import Choice
+from onlinrel_jax.core.ties import tied_for_best
 from onlinrel_jax.environments.linear import LinearBandit
 from onlinrel_jax.environments.standard import Standard
 

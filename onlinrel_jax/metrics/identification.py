@@ -8,7 +8,8 @@ from jaxtyping import Array, Bool, Float, Int
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import MAX_COUNT
 from onlinrel_jax.core.metric import Latest, Metric, Step
-from onlinrel_jax.core.policy import Problem, tied_for_best
+from onlinrel_jax.core.policy import Problem
+from onlinrel_jax.core.ties import tied_for_best
 from onlinrel_jax.metrics.regret import best_mean
 
 

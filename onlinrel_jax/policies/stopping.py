@@ -8,7 +8,8 @@ from jaxtyping import Array, Bool
 from onlinrel_jax.core.checks import check_kind, check_number
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.policy import Offer, Policy, tied_for_best
+from onlinrel_jax.core.policy import Offer, Policy
+from onlinrel_jax.core.ties import tied_for_best
 from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.settings import needs_of_delta
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.policy import TIE_ROUNDINGS
+from onlinrel_jax.core.ties import TIE_ROUNDINGS
 from onlinrel_jax.runtime.redraw import Redrawer
 from onlinrel_jax.runtime.request import Request
 

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ MOST_IN_REGISTERS = 4  # Such a buffer lies on the stack, and LLVM does without 
 KEY = np.dtype(np.uint64)  # A Threefry key is held as one number, with its first word low.
 
 
+@cache
 def held_as(dtype: Any) -> np.dtype:
     return KEY if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) else np.dtype(dtype)
 

@@ -14,6 +14,8 @@ from onlinrel_jax.backend.native.machine import ENTRY, Loaded, Processor, machin
 from onlinrel_jax.backend.native.memory import ALIGNMENT, Arena
 from onlinrel_jax.backend.native.translate import Translator, on_host
 
+_CACHE_BYTES = 2**19  # Vectors take turns in so much memory, which is then neither new nor far.
+
 
 class Compiled:
     """The first `shared` arguments are those of all runs. The others have a leading axis for them.
@@ -56,37 +58,44 @@ class Compiled:
     def __call__(self, runs: int, *arguments: Any) -> list[Any]:
         arrays = [on_host(x, kind.dtype) for x, kind in zip(arguments, self._inputs, strict=True)]
         check_shapes(arrays, self._inputs, self._shared, runs)
-        groups = -(-runs // self._lanes)
-        arenas = _aligned(groups, self._bytes)
-        members = np.minimum(np.arange(groups * self._lanes), runs - 1)
-        for x, start in zip(arrays[self._shared :], self._starts[0], strict=True):
-            x = x if len(members) == runs else x[members]
-            x = -x.astype(in_memory(x.dtype, True)) if x.dtype.kind == "b" else x
-            self._in(arenas, start, x.shape[1:], x.dtype)[...] = x.reshape(
-                groups, self._lanes, math.prod(x.shape[1:])
-            )
-        outside: Sequence[Any] = [*arrays[: self._shared], *self._constants]
-        addresses = np.array([x.ctypes.data for x in outside], np.uintp)
-        for arena in arenas:
-            self._loaded.call(arena.ctypes.data, addresses.ctypes.data)
-        pairs = zip(self._starts[1], self._outputs, strict=True)
-        return [self._result(arenas, start, kind)[:runs] for start, kind in pairs]
+        shared, own = arrays[: self._shared], arrays[self._shared :]
+        addresses = np.array([x.ctypes.data for x in (*shared, *self._constants)], np.uintp)
+        groups, lanes = -(-runs // self._lanes), self._lanes
+        own = [_whole_vectors(-x.astype(np.int32) if x.dtype == bool else x, lanes) for x in own]
+        results = [np.empty((groups * lanes, *x.shape), held_as(x.dtype)) for x in self._outputs]
+        arenas = _aligned(min(groups, max(1, _CACHE_BYTES // max(self._bytes, 1))), self._bytes)
+        ways_in, ways_out = (
+            [(x, self._in(arenas, start, x)) for x, start in zip(*pair, strict=True)]
+            for pair in zip((own, results), self._starts, strict=True)
+        )
+        for first in range(0, groups, len(arenas)):
+            count = min(len(arenas), groups - first)
+            rows = slice(first * lanes, (first + count) * lanes)
+            for x, view in ways_in:
+                view[:count] = x[rows].reshape(view[:count].shape)
+            for arena in arenas[:count]:
+                self._loaded.call(arena.ctypes.data, addresses.ctypes.data)
+            for x, view in ways_out:
+                x[rows].reshape(view[:count].shape)[...] = view[:count]
+        return [_as(x[:runs], kind.dtype) for x, kind in zip(results, self._outputs, strict=True)]
 
-    def _in(self, arenas: np.ndarray, start: int, shape: Any, dtype: np.dtype) -> np.ndarray:
+    def _in(self, arenas: np.ndarray, start: int, like: np.ndarray) -> np.ndarray:
         """A view [group, lane, element] of a buffer."""
-        size = math.prod(shape)
+        size, dtype = math.prod(like.shape[1:]), in_memory(like.dtype, True)
         own = arenas[:, start : start + size * self._lanes * dtype.itemsize].view(dtype)
         return own.reshape(len(arenas), size, self._lanes).swapaxes(1, 2)
 
-    def _result(self, arenas: np.ndarray, start: int, kind: Any) -> Any:
-        dtype = held_as(kind.dtype)
-        own = self._in(arenas, start, kind.shape, in_memory(dtype, True))
-        own = own.astype(dtype, order="C")
-        own = own.reshape(len(arenas) * self._lanes, *kind.shape)
-        if dtype == kind.dtype:
-            return own
-        words: Any = own[..., None].view(np.uint32)
-        return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+def _whole_vectors(x: np.ndarray, lanes: int) -> np.ndarray:
+    """Spare lanes repeat the last run."""
+    return np.concatenate([x, x[[-1] * spare]]) if (spare := -len(x) % lanes) else x
+
+
+def _as(held: np.ndarray, dtype: Any) -> Any:
+    if held.dtype == dtype:
+        return held
+    words: Any = held[..., None].view(np.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def check_shapes(arrays: Sequence[Any], kinds: Sequence[Any], shared: int, runs: int) -> None:

@@ -35,7 +35,7 @@ class FixedArms(NamedTuple):
         surprise = feedback.reward - z @ old.theta
         estimates = self.estimates + overlaps * (surprise / growth)
         squares = computed_once(self.squares - overlaps**2 * (1 / growth))
-        due = ((self.updates + 1) % _MOST_UPDATES == 0) | ((squares - self.floors).min() < 0)
+        due = ((self.updates + 1) % _MOST_UPDATES == 0) | (squares < self.floors).any()
         updated = estimates, squares, self.floors
         kept = shortcut(
             due, lambda: where(due, _afresh(new, self.columns.T), updated), lambda: updated

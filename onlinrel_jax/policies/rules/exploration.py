@@ -6,8 +6,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import check_number
-from onlinrel_jax.core.policy import Bounds, Choice, Offer, draw_lots, tied_for_best
+from onlinrel_jax.core.policy import Bounds, Choice, Offer
 from onlinrel_jax.core.rule import Belief, Rule
+from onlinrel_jax.core.ties import draw_lots, tied_for_best
 from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+from onlinrel_jax.backend.native import compiled
 from onlinrel_jax.backend.native.machine import this_processor
 from tests.backend.native.comparing import check, numbers
 
@@ -116,6 +117,13 @@ def test_a_long_chain_of_operations(rng):
         return x
 
     check(function, numbers(rng, "int32", (9,)))
+
+
+@pytest.mark.parametrize("cache_bytes", [1, 1700])
+def test_vectors_that_take_turns_in_memory(rng, cache_bytes, monkeypatch):
+    monkeypatch.setattr(compiled, "_CACHE_BYTES", cache_bytes)
+    given = numbers(rng, "int32", (9,)), numbers(rng, "bool", (9,))
+    check(lambda x, flags: (jnp.where(flags, x, x[::-1]), flags ^ (x > 0)), *given, lanes=4)
 
 
 @pytest.mark.skipif("+avx2" not in this_processor().features, reason="it needs AVX2")
