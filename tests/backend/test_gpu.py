@@ -43,6 +43,14 @@ def test_regret_agrees(kind):
     assert_within_errors((gpu["regret"] - cpu["regret"]).values.ravel(), 0, expected_se=1e-3)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_native_kernel_agrees(dtype):
+    problem = [*ol.figure2_policies().values(), ol.LinTS()], ol.LinearBandit(), 300
+    cpu, gpu = on_both(*problem, instances=512, record=1, dtype=dtype, backend="native")
+    for gaps in (gpu["regret"] - cpu["regret"]).values:
+        assert_within_errors(gaps.ravel(), 0, expected_se=1e-3)
+
+
 def test_a_table_agrees():
     X = np.random.default_rng(0).normal(size=(400, 3))
     cpu, gpu = on_both(ol.LinUCB(), ol.ClassificationBandit(X, X.argmax(1)), 400, seeds=256)

@@ -117,7 +117,9 @@ def test_ptxas_accepts_every_function_of_the_c_library(rng, dtype, tmp_path):
 
 @needs_assembler
 @pytest.mark.slow
-def test_ptxas_accepts_every_policy():
+def test_ptxas_accepts_every_policy_that_fits_a_thread():
     program = ROOT / "experiments/benchmarks/gpu_kernels.py"
     found = json.loads(run_python(program, "--json", *POLICIES).stdout)
-    assert {name for name, x in found.items() if "registers" not in x} == set()
+    refused = {name: x["refused"] for name, x in found.items() if "registers" not in x}
+    assert set(refused) == {"GLMTS", "KernelUCB", "LinPHE", "NeuralLinear", "UCBGLM"}  # Histories.
+    assert all("bytes for each thread" in cause for cause in refused.values())

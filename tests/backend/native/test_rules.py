@@ -304,6 +304,17 @@ def test_jax_random(rng):
     check(function, jax.random.split(jax.random.key(2), RUNS), numbers(rng, "uint32"), roundings=32)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_gamma_draws_are_those_of_jax(rng, dtype):
+    def function(key, alphas):
+        draws = [f(key, alphas, (20, 4), dtype) for f in (jax.random.gamma, jax.random.loggamma)]
+        return *draws, jax.random.beta(key, alphas[0], 2, dtype=dtype)
+
+    alphas = abs(numbers(rng, dtype, (4,))) + 0.2
+    alphas[0] = 0, 1, np.inf, np.nan
+    check(function, jax.random.split(jax.random.key(3), RUNS), alphas, roundings=128, scale=1)
+
+
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
