@@ -22,10 +22,10 @@ def _gammas(keys: Array, alphas: Array, *, log_space: bool) -> Array:
         return NotImplemented
     split = partial(random.split, num=math.prod(alphas.shape[keys.ndim :]))
     each = jax.vmap(split)(keys.ravel()).ravel(), alphas.ravel()
-    return lax.map(lambda x: _gamma(*x, log_space), each).reshape(alphas.shape)
+    return lax.map(lambda x: _gamma(*x, log_space=log_space), each).reshape(alphas.shape)
 
 
-def _gamma(key: Array, alpha: Array, log_space: bool) -> Array:
+def _gamma(key: Array, alpha: Array, *, log_space: bool) -> Array:
     """Below 1, it is a draw for alpha + 1, times a uniform draw to the power 1 / alpha."""
     key, last = random.split(key)
     is_small = ~(alpha >= 1)
