@@ -24,7 +24,7 @@ HORIZON, RUNS, FEW = 5000, 1024, 16
 Timed = Callable[[], tuple[float, float]]  # CPU nanoseconds a decision, and the mean regret.
 
 
-def in_c(work: str, folder: Path) -> Timed:
+def in_c(work: str, folder: Path, hashes_a_pair: int) -> Timed:
     """At the width of vector that is fastest here."""
 
     def play(program: Path) -> tuple[float, float]:
@@ -33,8 +33,9 @@ def in_c(work: str, folder: Path) -> Timed:
 
     source, programs = Path(__file__).parent / "limits" / f"{work}.c", []
     for lanes in 4, 8, 16, 32:
-        programs.append(program := folder / f"{work}{lanes}")
+        programs.append(program := folder / f"{work}-{lanes}-{hashes_a_pair}")
         options = f"-O3 -march=native -ffp-contract=fast -fno-math-errno -Wno-psabi -DLANES={lanes}"
+        options += f" -DHASHES_A_PAIR={hashes_a_pair}"
         subprocess.run(["cc", *options.split(), source, "-o", program, "-lm"], check=True)
     return partial(play, min(programs, key=play))
 
@@ -51,7 +52,8 @@ def main() -> None:
     repeats = parser.parse_args().repeats
     for work in WORKS:
         with tempfile.TemporaryDirectory() as folder:
-            plays = {"C": in_c(work, Path(folder))}
+            plays = {"C": in_c(work, Path(folder), 1)}
+            plays["C, with a hash for each draw"] = in_c(work, Path(folder), 2)
             for runs, horizon in (RUNS, HORIZON), (FEW, HORIZON), (FEW, 20 * HORIZON):
                 for backend in "native", "xla":
                     name = f"{backend}, {runs:,} runs of {horizon:,}"

@@ -1,4 +1,5 @@
-// A run in each of LANES lanes, in GCC's and Clang's vectors. Each hash gives two normal draws.
+// A run in each of LANES lanes, in GCC's and Clang's vectors.
+// A hash has two words. With HASHES_A_PAIR = 1 both become normal draws, and with 2 only the first.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,11 +58,12 @@ INLINE void hash(Words run, uint32_t high, uint32_t low, int count, Words *out) 
 }
 
 INLINE void fill_with_normals(Words run, uint32_t high, Floats *out, int pairs) {
-    Words words[2 * pairs];
-    EACH(i, pairs / 4) hash(run, high, 4 * i, 4, words + 8 * i);
-    if (pairs % 4) hash(run, high, pairs / 4 * 4, pairs % 4, words + pairs / 4 * 8);
+    int hashes = HASHES_A_PAIR * pairs;
+    Words words[2 * hashes];
+    EACH(i, hashes / 4) hash(run, high, 4 * i, 4, words + 8 * i);
+    if (hashes % 4) hash(run, high, hashes / 4 * 4, hashes % 4, words + hashes / 4 * 8);
     EACH(i, pairs) {
-        Pair pair = normals_of(words[2 * i], words[2 * i + 1]);
+        Pair pair = normals_of(words[HASHES_A_PAIR * 2 * i], words[HASHES_A_PAIR * (2 * i + 1)]);
         out[2 * i] = pair.first, out[2 * i + 1] = pair.second;
     }
 }
