@@ -97,8 +97,9 @@ class OnLinRel(OptimisticPolicy):
         estimate = z @ g * per_round
         a_norm = jnp.sqrt(jnp.maximum((z @ G * z).sum(-1), 0)) * per_round
         width = beta * a_norm
-        if excess:
-            width = excess.noise * width + excess.theta * _residual_norms(state, z)
+        if self.residual:
+            of_noise, of_theta = excess or (1, 1)  # The state may be a plain OnLinRel's.
+            width = of_noise * width + of_theta * _residual_norms(state, z)
         return Bounds(estimate, jnp.where(n == 0, jnp.inf, width))
 
     def update(self, state: OnLinRelState, feedback: Feedback) -> OnLinRelState:

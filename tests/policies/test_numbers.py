@@ -1,5 +1,6 @@
 """Known answers, and inputs at which floating point goes wrong."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -26,6 +27,16 @@ def test_onlinrel_worked_example():
     assert plain == pytest.approx([-1.75, 2.483277 * BETA])
     with_residual = explain_after(ol.OnLinRel(residual=True), history, rewards, (1, 2))
     assert with_residual == pytest.approx([-1.75, 2.483277 * BETA + 1 / 6])
+
+
+@pytest.mark.parametrize("made_with", [False, True])
+def test_the_residual_is_the_policys_setting_whoever_made_the_state(made_with):
+    maker = ol.OnLinRel(residual=made_with)
+    state = maker.init(ol.Problem(dim=2, arms=1, horizon=10), jax.random.key(0))
+    state = state._replace(M=state.M + np.diag([0, 1]), n=1)  # As after one play of (1, 0).
+    offer = ol.Offer(np.array([[3.0, 4.0]]), np.array([True]), 2)
+    plain, wide = (ol.OnLinRel(residual=x).bounds(state, offer).width for x in (False, True))
+    assert wide - plain == pytest.approx(4)
 
 
 def test_linrel_worked_example():
