@@ -77,6 +77,7 @@ from onlinrel_jax.policies.rules.exploration import Epsilon, InverseGap
 from onlinrel_jax.policies.rules.indices import Optimism, RandomOptimism, Sampling
 from onlinrel_jax.policies.rules.information import InformationDirected
 from onlinrel_jax.policies.staged import Staged
+from onlinrel_jax.policies.steering import Floor, Opening, TopTwo
 from onlinrel_jax.policies.stopping import UntilCertain
 from onlinrel_jax.policies.switching import RarelySwitching
 from onlinrel_jax.policies.warm_start import WarmStart
@@ -89,6 +90,7 @@ from onlinrel_jax.search.tuning import Tuned, tune
 from onlinrel_jax.search.worst_case import WorstCase, worst_case
 from onlinrel_jax.study.catalog import GAMES as _GAMES
 from onlinrel_jax.study.study import Study
+from onlinrel_jax.trials.arms import estimate_arms
 
 __all__ = [
     "Agent",
@@ -105,6 +107,7 @@ __all__ = [
     "Environment",
     "Epsilon",
     "Feedback",
+    "Floor",
     "ForcedSampling",
     "Game",
     "HardBestArm",
@@ -126,6 +129,7 @@ __all__ = [
     "Offer",
     "OnLinRelError",
     "OnlineLaplace",
+    "Opening",
     "Optimism",
     "OptimisticPolicy",
     "Outcome",
@@ -156,6 +160,7 @@ __all__ = [
     "Study",
     "SumMetric",
     "Tiring",
+    "TopTwo",
     "Tuned",
     "UntilCertain",
     "Violations",
@@ -170,6 +175,7 @@ __all__ = [
     "coefficients",
     "compare",
     "compare_values",
+    "estimate_arms",
     "estimate_c",
     "estimate_value",
     "export_log",

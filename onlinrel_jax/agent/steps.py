@@ -10,8 +10,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.component import changed
 from onlinrel_jax.core.history import History, check_can_observe
-from onlinrel_jax.core.parts import Faults, joined, name_of
+from onlinrel_jax.core.parts import Faults, family, joined, name_of
 from onlinrel_jax.core.policy import (
     Bounds,
     Choice,
@@ -23,6 +24,7 @@ from onlinrel_jax.core.policy import (
     one_arm,
 )
 from onlinrel_jax.core.precision import as_jax, precision
+from onlinrel_jax.core.probabilities import known
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.engine import choosing, demands, keys, protocol
 from onlinrel_jax.engine.locating import located
@@ -39,6 +41,8 @@ class Steps:
     def __init__(self, policy: Policy, problem: Problem, seed: int, dtype: str) -> None:
         self._dtype, self._known = dtype, dict[Any, tuple[Traced, Any]]()
         with precision(dtype), explaining():
+            for part in family(policy):
+                part.check_problem(problem)
             self.policy = located(policy, problem)
             self._settings, self.key = as_jax(self.policy), keys.trial_key()
         self.key, self.fresh = self(_start, problem, np.int32(seed))
@@ -90,6 +94,8 @@ def select(
 def _chosen(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> tuple[Choice, Faults]:
     choice, faults = choosing.select(policy, state, offer, key)
     is_offered = take(offer.available, one_arm(choice, "an Agent"))
+    if (chances := known(policy, thaw(state), offer, choice)) is not None:
+        choice = changed(choice, probability=take(chances, choice.arm), probabilities=chances)
     return choice, joined(faults, {demands.illegal_arm(offer): ~is_offered})
 
 

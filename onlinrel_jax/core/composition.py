@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from onlinrel_jax.core.checks import check_kind
 from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.core.policy import Bounds, Choice, Chooser, Learner, Offer, Policy, highest_score
+from onlinrel_jax.core.probabilities import by_formula
 from onlinrel_jax.core.rule import Belief, IndexRule, Rule
 from onlinrel_jax.core.wrapper import Wrapper
 
@@ -41,6 +42,9 @@ class Composition(Wrapper):
             choice = rule.choose(Belief.of(self, state, offer), offer, key)
             check_kind(f"what {name}.choose returns", choice, Choice)
         return dataclasses.replace(choice, note=self.note_for(state, offer, choice.arm))
+
+    def arm_probabilities(self, state: Any, offer: Offer) -> Float[Array, " arms"] | None:
+        return by_formula(self.ingredients()[1], Belief.of(self, state, offer), offer)
 
     def _has_an_index(self) -> bool:
         return inherits(self.ingredients()[1], IndexRule, "choose")

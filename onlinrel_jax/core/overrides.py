@@ -21,9 +21,9 @@ def owner_of(part: Any, member: str) -> type:
     return next(kind for kind in type(part).__mro__ if member in vars(kind))
 
 
-def still_holds(part: Any, claim: str) -> bool:
+def still_holds(part: Any, claim: str, methods: str = _METHODS_ON_ARMS) -> bool:
     """Whether no subclass of the class that made a claim has changed how arms are treated."""
-    return inherits(part, owner_of(part, claim), *_METHODS_ON_ARMS.split())
+    return inherits(part, owner_of(part, claim), *methods.split())
 
 
 def keeps_to_features(part: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -10,8 +11,10 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import put, take
+from onlinrel_jax.core.composition import Composition
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.overrides import check_inherited, inherits, owner_of
+from onlinrel_jax.core.normal import Normal, normal_of
+from onlinrel_jax.core.overrides import check_inherited, inherits, owner_of, still_holds
 from onlinrel_jax.core.parts import Faults, Part, family, name_of
 from onlinrel_jax.core.policy import (
     Bounds,
@@ -22,7 +25,9 @@ from onlinrel_jax.core.policy import (
     Policy,
     Problem,
     best_arm,
+    of_plain_scores,
 )
+from onlinrel_jax.core.probabilities import by_formula
 from onlinrel_jax.core.rule import Belief, IndexRule, Rule
 from onlinrel_jax.core.state import freeze, is_key, thaw
 from onlinrel_jax.core.wrapper import Wrapper, as_policy
@@ -94,6 +99,11 @@ class Copies(Policy):
 
         return _for_each_arm(sample, offer, state.models, random.split(key, len(offer.available)))
 
+    def normal_posterior(self, state: CopiesState, offer: Offer) -> Normal | None:
+        if (each := _for_each_arm(partial(normal_of, self.learner), offer, state.models)) is None:
+            return None
+        return Normal(each.means[:, 0], jnp.diag(jnp.linalg.norm(each.loadings[:, 0], axis=1)))
+
     def adopt(self, saved: CopiesState, fresh: CopiesState) -> CopiesState:
         each = jax.vmap(lambda *own: freeze(self.learner.adopt(*thaw(own))))
         stacks = freeze((saved.models, fresh.models))
@@ -143,6 +153,18 @@ class Copies(Policy):
         best = best_arm(scores, offer.available, tie_key)
         chosen = None if models is None else state._replace(models=models)
         return Choice(best.arm, note=of_arm(notes, best.arm), saw_nan=best.saw_nan, state=chosen)
+
+    def arm_probabilities(self, state: CopiesState, offer: Offer) -> Array | None:
+        policy = as_policy(self.learner)
+        formula, rule = type(policy).arm_probabilities, policy.rule()
+        if not still_holds(policy, "arm_probabilities", "select scores"):
+            return None
+        if formula is Composition.arm_probabilities:
+            own = policy.ingredients()[1] if rule is None else _owner(rule)  # type: ignore[attr-defined]
+            belief = Belief.of(self, state, offer)
+            return by_formula(own, belief, offer) if isinstance(own, Rule) else None
+        is_plain = formula is of_plain_scores and rule is None
+        return of_plain_scores(self, state, offer) if is_plain else None
 
     def note_for(self, state: CopiesState, offer: Offer, arm: Int[Array, ""]) -> Any:
         return self.learner.note_for(of_arm(state.models, arm), alone(offer, arm), jnp.int32(0))

@@ -18,6 +18,7 @@ from onlinrel_jax.core.batching import shortcut
 from onlinrel_jax.core.component import Component, changed
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.normal import Normal
 from onlinrel_jax.core.overrides import inherits, is_overridden
 from onlinrel_jax.core.parts import (
     Faults,
@@ -28,7 +29,7 @@ from onlinrel_jax.core.parts import (
     unstacked,
     warnings_in,
 )
-from onlinrel_jax.core.ties import by_lot, tied_for_best
+from onlinrel_jax.core.ties import by_lot, tie_shares, tied_for_best
 
 
 class Problem(eqx.Module):
@@ -160,6 +161,10 @@ class Learner(Component):
         """A draw of the arms' means from its posterior, for a rule that samples."""
         raise SettingError(f"{type(self).__name__} has no posterior to sample from")
 
+    def normal_posterior(self, state: Any, offer: Offer) -> Normal | None:
+        """The distribution of `sample`, if it is normal."""
+        return None
+
     def parts(self) -> list[Part]:
         """The learners and policies that it is made of, each with the way to its state.
 
@@ -179,6 +184,9 @@ class Learner(Component):
     def problem_needs(self) -> set[Need]:
         """What it cannot do without. An environment that is known to lack any is refused."""
         return needs_in(self)
+
+    def check_problem(self, problem: Problem) -> None:
+        """Refuse settings that do not suit the problem's sizes, while they are plain numbers."""
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
         """A state that was learnt under other settings, under those with which `fresh` began."""
@@ -230,6 +238,10 @@ class Policy(Learner):
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
         """Choose an available arm."""
 
+    def arm_probabilities(self, state: Any, offer: Offer) -> Float[Array, " arms"] | None:
+        """Each arm's probability in `select`, if there is a formula. Else they come from draws."""
+        return None
+
     def plays_scores(self) -> bool:
         """Whether it has `scores`, and plays the highest."""
         return False
@@ -267,8 +279,15 @@ class IndexPolicy(Policy):
         return inherits(self, IndexPolicy, "select")
 
 
+def of_plain_scores(chooser: Any, seen: Any, offer: Offer) -> Float[Array, " arms"]:
+    """The `arm_probabilities` of a policy or a rule whose scores are not random."""
+    return tie_shares(chooser.scores(seen, offer, jax.random.key(0)), offer.available)
+
+
 class OptimisticPolicy(IndexPolicy):
     """A learner (`init`, `bounds`, `update`) under the rule: play the highest upper bound."""
+
+    arm_probabilities = of_plain_scores
 
     @abc.abstractmethod
     def bounds(self, state: Any, offer: Offer) -> Bounds:
@@ -301,8 +320,8 @@ def best_arm(
 ) -> Choice:
     """The highest score among some arms, with ties broken at random.
 
-    Say `random_scores=False` if nothing but the tie is left to chance. The choice's probability is
-    then the arm's share of the tie. Otherwise it is unknown, and NaN.
+    Say `random_scores=False` if nothing but the tie is left to chance. The choice then has every
+    arm's share of the tie. Otherwise its probability is NaN, and is found from draws if asked for.
     """
     scores = jnp.asarray(scores, float)
     tied = tied_for_best(scores, among)
@@ -314,5 +333,7 @@ def best_arm(
         lambda: by_lot(tied, key),
         lambda: place.astype(int),
     )
-    probability = jnp.full((), jnp.nan) if random_scores else 1 / tied.sum()
-    return Choice(arm, probability, saw_nan=jnp.isnan(top), score=top)
+    if random_scores:
+        return Choice(arm, jnp.full((), jnp.nan), saw_nan=jnp.isnan(top), score=top)
+    share = 1 / tied.sum().astype(float)
+    return Choice(arm, share, saw_nan=jnp.isnan(top), score=top, probabilities=tied * share)

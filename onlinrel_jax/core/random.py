@@ -59,6 +59,12 @@ def split(key: PRNGKeyArray, count: int = 2) -> PRNGKeyArray:
     return fold_in(key, jnp.arange(count, dtype=jnp.uint32))
 
 
+def after(key: PRNGKeyArray, steps: ArrayLike) -> PRNGKeyArray:
+    """Keys in a row, at no cost. Threefry's draws from those are as independent as from any."""
+    words = jax.random.key_data(key) + jnp.asarray(steps).astype(jnp.uint32) * np.uint32([0, 1])
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
 def aside(key: PRNGKeyArray, number: int = 0) -> PRNGKeyArray:
     """A key for a holder that also hands `key` to its part, whose splits count up from 0.
 

@@ -18,6 +18,14 @@ TRACES = {
     "residual": "the norm of the played arm's residual",
     "stage": "the stage that decided",
 }
+HISTORY = {
+    "arm": TRACES["arm"],
+    "paid": "the reward of this round",
+    "probabilities": "each arm's probability in this round",
+    "features": "what the policy was shown",
+    "available": "whether the arm was on offer",
+}
+OF_ARM = "of_arm"  # A history's dimension for the arms, since "arm" is the one that was played.
 ON_REQUEST = {
     "simple_regret": "simple regret",
     "best_arm_error": "best-arm error",
@@ -53,7 +61,7 @@ SECONDS = "seconds_per_decision"  # Over policy, in a result that was timed.
 
 
 def attributes_of(metric: str) -> dict[str, str]:
-    described = {"long_name": (METRICS | TRACES | ON_REQUEST).get(metric, metric)}
+    described = {"long_name": (METRICS | TRACES | HISTORY | ON_REQUEST).get(metric, metric)}
     return described | ({CENSORED: "inf"} if is_censored(metric) else {})
 
 

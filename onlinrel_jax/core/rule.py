@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from onlinrel_jax.core.component import Component
+from onlinrel_jax.core.normal import Normal, normal_of
 from onlinrel_jax.core.policy import Choice, Learner, Offer, highest_score
 
 
@@ -18,21 +19,24 @@ class Belief(NamedTuple):
         estimate: each arm's estimated mean.
         width: how far off that may be. For `Ridge`, it is sqrt(zᵀV⁻¹z).
         sample: a function from a key to a draw of all arms' means from the posterior.
+        normal: a function that gives the distribution of that draw if it is normal, and else None.
     """
 
     estimate: Float[Array, " arms"]
     width: Float[Array, " arms"]
     sample: Callable[[PRNGKeyArray], Float[Array, " arms"]]
+    normal: Callable[[], Normal | None] = lambda: None
 
     @classmethod
     def of(cls, learner: Learner, state: object, offer: Offer) -> "Belief":
-        return cls(*learner.bounds(state, offer), partial(learner.sample, state, offer))
+        sample = partial(learner.sample, state, offer)
+        return cls(*learner.bounds(state, offer), sample, partial(normal_of, learner, state, offer))
 
 
 class Rule(Component):
     """Chooses from a learner's belief. It has settings, and no state.
 
-    A rule that knows the arms' probabilities gives them in its `Choice`.
+    A rule that knows the arms' probabilities gives them in its `Choice`, or in `arm_probabilities`.
     """
 
     reads_widths: ClassVar[bool] = True
@@ -41,6 +45,10 @@ class Rule(Component):
     @abc.abstractmethod
     def choose(self, belief: Belief, offer: Offer, key: PRNGKeyArray) -> Choice:
         """Choose an available arm."""
+
+    def arm_probabilities(self, belief: Belief, offer: Offer) -> Float[Array, " arms"] | None:
+        """Each arm's probability in `choose`, if there is a formula. Else they come from draws."""
+        return None
 
 
 class IndexRule(Rule):

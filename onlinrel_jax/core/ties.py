@@ -23,6 +23,12 @@ def tied_for_best(
     return among & (scores >= least_tied(jnp.where(among, scores, -jnp.inf).max()))
 
 
+def tie_shares(scores: Float[Array, " arms"], among: Bool[Array, " arms"]) -> Float[Array, " arms"]:
+    """Each arm's probability of being played, if the scores are not random."""
+    tied = tied_for_best(jnp.asarray(scores, float), among)
+    return tied / tied.sum().astype(float)
+
+
 def least_tied(top: Float[Array, ""]) -> Float[Array, ""]:
     return top - jnp.minimum(TIE_ROUNDINGS * jnp.finfo(top.dtype).eps * jnp.abs(top), _WIDEST_TIE)
 

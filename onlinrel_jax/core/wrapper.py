@@ -9,6 +9,7 @@ import equinox as eqx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.normal import Normal, normal_of
 from onlinrel_jax.core.overrides import check_inherited, inherits, owner_of
 from onlinrel_jax.core.parts import Part, ready_for
 from onlinrel_jax.core.policy import (
@@ -21,6 +22,7 @@ from onlinrel_jax.core.policy import (
     Problem,
     highest_score,
 )
+from onlinrel_jax.core.probabilities import by_formula
 
 Message = TypeVar("Message", Offer, Feedback)
 PASSED_ON = "init select update bounds sample note_for faults traces warnings recommend should_stop"
@@ -80,6 +82,9 @@ class Wrapper(Policy):
     def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return self.inner.scores(state, self.shown(offer), key)
 
+    def arm_probabilities(self, state: Any, offer: Offer) -> Float[Array, " arms"] | None:
+        return by_formula(as_policy(self.inner), state, self.shown(offer))
+
     def plays_scores(self) -> bool:
         return inherits(self, Wrapper, "select") and (
             not inherits(self, Wrapper, "scores") or as_policy(self.inner).plays_scores()
@@ -96,6 +101,9 @@ class Wrapper(Policy):
 
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return self.inner.sample(state, self.shown(offer), key)
+
+    def normal_posterior(self, state: Any, offer: Offer) -> Normal | None:
+        return normal_of(self.inner, state, self.shown(offer))
 
     def adopt(self, saved: Any, fresh: Any) -> Any:
         return self.inner.adopt(saved, fresh)

@@ -137,6 +137,18 @@ def checked_propensities(column: pd.Series | None, plays: Plays) -> np.ndarray:
     return numbers.to_numpy(copy=True)
 
 
+def implied_probabilities(propensities: np.ndarray, plays: Plays) -> np.ndarray | None:
+    """Those of all arms, if there are two, or if all were always equally likely."""
+    arms = len(plays.labels)
+    if _arms_implied(propensities, plays) == arms:
+        return np.full((len(propensities), arms), 1 / arms)
+    if arms != 2:
+        return None
+    return np.where(
+        plays.played[:, None] == [0, 1], propensities[:, None], 1 - propensities[:, None]
+    )
+
+
 def bar_to_replay(propensities: np.ndarray, plays: Plays) -> str | None:
     """A proof that some arm on offer had no chance, if there is one."""
     counts = np.bincount(plays.played, minlength=len(plays.labels))

@@ -9,7 +9,8 @@ import jax
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.parts import name_of, needs_of, unstacked
+from onlinrel_jax.core.overrides import is_overridden
+from onlinrel_jax.core.parts import family, name_of, needs_of, unstacked
 from onlinrel_jax.core.policy import Learner, Policy
 from onlinrel_jax.core.precision import as_jax
 from onlinrel_jax.engine import keys, protocol
@@ -33,6 +34,9 @@ def admitted(
         return protocol.problem(own, protocol.instance(own, key, key), horizon)
 
     problem = cache(lambda: jax.eval_shape(lambda: some_problem(keys.trial_key())))
+    for part in (x for policy in policies.values() for x in family(policy)):
+        if is_overridden(part, "check_problem"):
+            part.check_problem(problem())
     return {k: located(x, problem()) if has_loose_parts(x) else x for k, x in policies.items()}
 
 

@@ -40,6 +40,7 @@ class LogNotes(Notes):
 
     content: dict[str, Any]
     propensities: np.ndarray
+    probabilities: np.ndarray | None  # [rows, arms]
     positions: Positions
     replayed_rewards: np.ndarray
     row_labels: pd.Index | None
@@ -154,7 +155,7 @@ class LoggedBandit(TableBandit):
         about = {"rows": len(table), "arms_are": "arms", "arms": plays.labels}
         unasked = [x for x in ("standardize", "normalize") if x in {*record["steps"]} - {*encoding}]
         record, replayed = about | record | of_replay, self.rewards[self.acceptance > 0]
-        self.notes = LogNotes(record, propensities, positions, replayed, row_labels, unasked)
+        self.notes = LogNotes(record, propensities, None, positions, replayed, row_labels, unasked)
 
     @classmethod
     def from_file(

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.batching import take, when
 from onlinrel_jax.core.metric import Latest, Metric, Step
 from onlinrel_jax.core.parts import traces_of
 from onlinrel_jax.core.policy import Bounds, Policy, Problem, one_arm
+from onlinrel_jax.core.probabilities import probabilities_of
 
 
 class _Optional(Latest):
@@ -35,9 +36,19 @@ class Arm(Latest):
         )
 
 
-class Probability(_Optional):
+class Probability(Latest):
     def value(self, step: Step) -> ArrayLike:
-        return jnp.nan if step.choice.probability is None else step.choice.probability
+        seen, said = (step.policy, step.state, step.offer, step.choice), step.choice.probability
+
+        def found() -> Array:
+            return take(probabilities_of(*seen, step.key), step.choice.arm)
+
+        if said is None or step.choice.probabilities is not None:
+            return found()
+        if jax.tree.structure(step.choice.arm).num_leaves > 1 or jnp.ndim(step.choice.arm):
+            return said
+        said = jnp.asarray(said, float)
+        return when(jnp.isnan(said), found, said)
 
 
 class Estimate(_Optional):

@@ -10,8 +10,9 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import computed_once, shortcut
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem
+from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem, of_plain_scores
 from onlinrel_jax.policies.learners.bernoulli import beta_quantile
+from onlinrel_jax.policies.learners.two_coins import chances_of_best
 
 
 class Outcomes(NamedTuple):
@@ -90,6 +91,12 @@ class BetaTS(_Counting):
         )
         return computed_once(logs[0] - logs[1])
 
+    def arm_probabilities(self, state: Outcomes, offer: Offer) -> Float[Array, " arms"] | None:
+        if len(offer.available) != 2:
+            return None
+        chances = chances_of_best(self.shapes(state))
+        return jnp.where(offer.available.all(), chances, offer.available)
+
     def sample(self, state: Outcomes, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return sigmoid(self.scores(state, offer, key))
 
@@ -100,6 +107,8 @@ class BetaUCB(_Counting):
     Round t plays the arm with the highest quantile 1 − 1/t of Beta(1 + successes, 1 + failures).
     Successes, estimates and widths are as in `BetaTS`.
     """
+
+    arm_probabilities = of_plain_scores
 
     def scores(self, state: Outcomes, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         (successes, failures), t = state.counts.astype(float), offer.round.astype(float)
@@ -122,6 +131,8 @@ class KnowledgeGradient(_Counting):
 
     It can stop exploring too soon. Successes, estimates and widths are as in `BetaTS`.
     """
+
+    arm_probabilities = of_plain_scores
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> TimedOutcomes:
         return TimedOutcomes(*super().init(problem, key), jnp.int32(problem.horizon))  # type: ignore[call-arg]

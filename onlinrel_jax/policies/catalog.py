@@ -14,6 +14,7 @@ from onlinrel_jax.policies.rules.exploration import Epsilon, InverseGap
 from onlinrel_jax.policies.rules.indices import Optimism, RandomOptimism, Sampling
 from onlinrel_jax.policies.rules.information import InformationDirected
 from onlinrel_jax.policies.staged import Staged
+from onlinrel_jax.policies.steering import Floor, Opening, TopTwo
 from onlinrel_jax.policies.stopping import UntilCertain
 from onlinrel_jax.policies.switching import RarelySwitching
 from onlinrel_jax.policies.warm_start import WarmStart
@@ -30,5 +31,8 @@ _WRAPPERS = (
     UntilCertain,
     WarmStart,
     RegretBalancing,
+    Floor,
+    TopTwo,
+    Opening,
 )
 PARTS: dict[str, type] = {x.__name__: x for x in (Composed, *_LEARNERS, *_RULES, *_WRAPPERS)}

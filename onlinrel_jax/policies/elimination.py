@@ -15,6 +15,7 @@ from onlinrel_jax.core.defaults import UNIT, Excess
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Trace
+from onlinrel_jax.core.probabilities import only
 from onlinrel_jax.policies.learners.design import Span, g_optimal
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
 from onlinrel_jax.policies.learners.tally import Tally
@@ -79,7 +80,8 @@ class Eliminating(Policy):
         done = jnp.where(phase.plays > 0, (tally.counts + pending.plays) / phase.plays, 1e30)
         arm = order.best(jnp.where(phase.active, -done, -jnp.inf)).astype(jnp.int32)
         state = state._replace(pending=Pending(pending.changed(arm, 1).plays, offer.round, arm))
-        return Choice(arm, jnp.ones(()), saw_nan=jnp.isnan(phase.estimates).any(), state=state)
+        saw_nan = jnp.isnan(phase.estimates).any()
+        return Choice(arm, saw_nan=saw_nan, probabilities=only(arm, offer), state=state)
 
     def update(self, state: EliminationState, feedback: Feedback) -> EliminationState:
         pending = state.pending.changed(feedback.arm, -1)

@@ -76,7 +76,7 @@ class ForcedSampling(Policy):
         among = jnp.where(forced.any(), forced, offer.available & near)
         best = best_arm(self.bounds(state, offer).estimate, among, key, random_scores=False)
         saw_nan = best.saw_nan | (offer.available & jnp.isnan(rough)).any()
-        return Choice(best.arm, best.probability, forced.any(), saw_nan)
+        return dataclasses.replace(best, note=forced.any(), saw_nan=saw_nan, score=None)
 
     def note_for(self, state: ForcedState, offer: Offer, arm: Int[Array, ""]) -> Bool[Array, ""]:
         return take(self._forced(state.order, offer), arm)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.core.parts import Part
-from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem
+from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem, of_plain_scores
 from onlinrel_jax.policies.learners.logistic import (
     FitState,
     LogisticFit,
@@ -49,6 +49,7 @@ class UCBGLM(IndexPolicy):
     ridge: float = 1.0
 
     by_features_alone = True
+    arm_probabilities = of_plain_scores
 
     def __check_init__(self) -> None:
         check_schedule("alpha", self.alpha, at_least=0)
@@ -103,6 +104,11 @@ class LogisticThompson(Recipe):
     def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         learner: Any = self.inner
         return self.shown(offer).features @ learner.posterior(state).draw(key, self.scale)
+
+    def arm_probabilities(self, state: Any, offer: Offer) -> Float[Array, " arms"] | None:
+        learner: Any = self.inner
+        logits = learner.posterior(state).normal(self.shown(offer).features, self.scale)
+        return logits.chances_of_best(offer.available)
 
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return sigmoid(self.scores(state, offer, key))

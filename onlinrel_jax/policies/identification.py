@@ -12,6 +12,7 @@ from onlinrel_jax.core.defaults import UNIT
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Policy, Problem, best_arm
+from onlinrel_jax.core.probabilities import only
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.learners.tally import Tally
 from onlinrel_jax.policies.linucb import OFUL, OFULState
@@ -144,4 +145,5 @@ class RoundRobin(GapPolicy):
     def select(self, state: GapState, offer: Offer, key: PRNGKeyArray) -> Choice:
         arms = len(offer.available)
         arm = state.order.at((offer.round - 1) % arms, arms).argmax()
-        return Choice(arm, jnp.ones(()), saw_nan=jnp.isnan(state.model.fit.theta).any())
+        saw_nan = jnp.isnan(state.model.fit.theta).any()
+        return Choice(arm, saw_nan=saw_nan, probabilities=only(arm, offer))

@@ -86,6 +86,10 @@ class NeuralLinear(IndexPolicy):
     def scores(self, state: NeuralState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return _phi(state.model.layers, offer.features) @ state.model.fit.draw(key, self.scale)
 
+    def arm_probabilities(self, state: NeuralState, offer: Offer) -> Float[Array, " arms"] | None:
+        scores = state.model.fit.normal(_phi(state.model.layers, offer.features), self.scale)
+        return scores.chances_of_best(offer.available)
+
     def sample(self, state: NeuralState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return self.scores(state, offer, key)
 

@@ -110,7 +110,7 @@ class StagedPolicy(Policy):
         scores = jnp.where(end.explores & (self.explore == "widest"), width, estimate + width)
         best = best_arm(scores, end.candidates, random.split(key)[1], random_scores=False)
         saw_nan = (offer.available & jnp.isnan(estimate + width)).any()
-        return Choice(best.arm, best.probability, _learning_stage(end), saw_nan)
+        return dataclasses.replace(best, note=_learning_stage(end), saw_nan=saw_nan, score=None)
 
     def bounds(self, state: StagedState, offer: Offer) -> Bounds:
         """The bounds of the stage that decides this round."""

@@ -23,6 +23,7 @@ from onlinrel_jax.core.policy import (
     Problem,
     Trace,
 )
+from onlinrel_jax.core.probabilities import only
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
@@ -83,6 +84,9 @@ class RarelySwitching(Policy):
     def scores(self, state: SwitchingState, offer: Offer, key: PRNGKeyArray) -> Array:
         then, shown, own_key = self._in_batch(state, offer)
         return self.policy.scores(then, shown, random.fold_in(own_key, 0))
+
+    def arm_probabilities(self, state: SwitchingState, offer: Offer) -> Array:
+        return only(self.select(state, offer, state.key).arm, offer)  # No key can change it.
 
     def plays_scores(self) -> bool:
         return inherits(self, RarelySwitching, "select", "scores")

@@ -12,6 +12,7 @@ from onlinrel_jax.core.batching import any_run, repeat, where
 from onlinrel_jax.core.checks import as_count, check_number
 from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.normal import Normal
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Symptom, best_arm
 from onlinrel_jax.core.rounding import Lost
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
@@ -57,6 +58,9 @@ class LinTS(Recipe):
     def sample(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         scale = at_round(self.scale, offer.round)
         return Ridge(self.ridge).sample(state, self.shown(offer), key, scale)
+
+    def normal_posterior(self, state: RidgeState, offer: Offer) -> Normal:
+        return state.fit.normal(self.shown(offer).features, at_round(self.scale, offer.round))
 
 
 class Chain(NamedTuple):

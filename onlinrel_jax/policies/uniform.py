@@ -1,6 +1,5 @@
 """Play at random."""
 
-import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
@@ -21,10 +20,7 @@ class Uniform(Policy):
         return None
 
     def select(self, state: None, offer: Offer, key: PRNGKeyArray) -> Choice:
-        choice = best_arm(
-            jnp.zeros(offer.available.shape), offer.available, key, random_scores=False
-        )
-        return dataclasses.replace(choice, probabilities=offer.available / offer.available.sum())
+        return best_arm(jnp.zeros(offer.available.shape), offer.available, key, random_scores=False)
 
     def update(self, state: None, feedback: Feedback) -> None:
         return None

@@ -10,10 +10,20 @@ import xarray as xr
 
 from onlinrel_jax.core.component import describe
 from onlinrel_jax.core.identity import identities, over_runs
-from onlinrel_jax.core.result import DIMS, FORMAT_VERSION, OUTLASTS_STOPPING, STOPPED_AFTER
+from onlinrel_jax.core.result import (
+    AXES,
+    DIMS,
+    FORMAT_VERSION,
+    OUTLASTS_STOPPING,
+    RUN_DIMS,
+    STOPPED_AFTER,
+    attributes_of,
+)
 from onlinrel_jax.core.version import __version__
 from onlinrel_jax.engine.symptoms import RAISED, findings
+from onlinrel_jax.metrics.history import Features, blank_after_stops
 from onlinrel_jax.runtime.columns import sizes_of
+from onlinrel_jax.runtime.redraw import Redrawer
 from onlinrel_jax.runtime.request import Request
 
 
@@ -44,7 +54,19 @@ def to_dataset(
         },
     )
     result = request.ledger.closed(result)
-    return _with_stops(request, result).assign_coords(identities(result))
+    result = _with_stops(request, result).assign_coords(identities(result))
+    return _with_history(request, result) if request.history else result
+
+
+def _with_history(request: Request, result: xr.Dataset) -> xr.Dataset:
+    blank_after_stops(result)
+    if "features" in request.history:
+        return result
+    redrawer = Redrawer(request.environment, request.root_seed, request.dtype)
+    features = redrawer.fixed_features(request.instances, request.seeds)
+    dims, about = (*RUN_DIMS, *Features.axes), {AXES: " ".join(Features.axes)}
+    result["features"] = dims, features, attributes_of("features") | about
+    return result.assign_coords(feature=np.arange(features.shape[-1]))
 
 
 def _with_stops(request: Request, result: xr.Dataset) -> xr.Dataset:

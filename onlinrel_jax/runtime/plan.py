@@ -116,11 +116,12 @@ def make_plan(
 
 def check_memory(request: Request, needed: int, environments: int = 1) -> None:
     if needed > (free := free_memory()):
-        kept = request.keeper.what(request.points)
+        kept = request.keeper.what(request.points) + " of history" * bool(request.history)
+        cure = f"record, instances or seeds{request.keeper.cure}"
+        cure = "the horizon, or play fewer runs at a time" if request.history else cure
         raise SettingError(
             f"{environments * len(request.policies) * request.runs:,} runs × {kept} need "
-            f"{in_units(needed)} of memory, and {in_units(free)} is free: lower record, "
-            f"instances or seeds{request.keeper.cure}"
+            f"{in_units(needed)} of memory, and {in_units(free)} is free: lower {cure}"
         )
 
 

@@ -34,11 +34,25 @@ class Redrawer:
 
     def untouched(self, instance: int, seed: int, rounds: Any) -> tuple[Round, Any]:
         """Those rounds and their θ, as they are if nothing has been played before them."""
+        return self._call(_rounds, instance, seed, rounds)
+
+    def fixed_features(self, instances: Any, seeds: Any) -> np.ndarray:
+        """[instance, seed, arms, dim], of an environment that has them."""
+        return self._call(_fixed_features, instances, seeds)
+
+    def _call(self, function: Any, *indices: Any) -> Any:
         with precision(self._dtype):
-            indices = np.int32(instance), np.int32(seed), np.asarray(rounds, np.int32)
-            arguments = self._environment, self._root, *indices
-            traced = self._tracer.traced(_rounds, *arguments, runs=arguments[0])
-            return jax.tree.map(np.asarray, compiled(traced)(*arguments))
+            arguments = self._environment, self._root, *(np.asarray(x, np.int32) for x in indices)
+            traced = self._tracer.traced(function, *arguments, runs=arguments[0])
+            return jax.tree.map(np.array, compiled(traced)(*arguments))
+
+
+def _fixed_features(environment: Environment, root: Array, instances: Array, seeds: Array) -> Array:
+    def of_run(instance: Array, seed: Array) -> Any:
+        _, drawn = Game.of_admitted(None, environment, 0, {}).draw_instance(root, instance, seed)
+        return environment.fixed_features(drawn)
+
+    return jax.vmap(jax.vmap(of_run, (None, 0)), (0, None))(instances, seeds)
 
 
 def _rounds(

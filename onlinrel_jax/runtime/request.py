@@ -9,21 +9,25 @@ import numpy as np
 
 from onlinrel_jax.core.checks import MAX_COUNT, as_count, check_flag, check_kind, check_not_traced
 from onlinrel_jax.core.component import describe
-from onlinrel_jax.core.defaults import FLOAT32, DefaultText
+from onlinrel_jax.core.defaults import FLOAT32, DefaultNumber, DefaultText
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.metric import Metric
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.core.precision import LONGEST_FLOAT32_HORIZON, dtype_name, precision
-from onlinrel_jax.core.result import STOPPED_AFTER
+from onlinrel_jax.core.probabilities import SAMPLES
+from onlinrel_jax.core.result import HISTORY, STOPPED_AFTER
 from onlinrel_jax.engine.admission import admitted
 from onlinrel_jax.metrics.catalog import metrics_for, traces_for
+from onlinrel_jax.metrics.history import history_of
 from onlinrel_jax.metrics.ledgers import Ledger, ledger_of
 from onlinrel_jax.runtime.columns import Column
 from onlinrel_jax.runtime.curves import Curves
 from onlinrel_jax.runtime.summary import Summary
 from onlinrel_jax.vetting.mistakes import explaining
+
+POINTS = DefaultNumber(200)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Request:
     ledger: Ledger
     metrics: dict[str, Metric]  # All that is recorded: the sums, the traces and those asked for.
     until: int
+    history: Sequence[str] = ()  # The names of its metrics.
     played: int = 0  # Before this request, by the one that it resumes.
     columns: dict[str, Column] = field(default_factory=dict)  # A `Simulation` fills them in.
 
@@ -57,20 +62,24 @@ class Request:
         instances: Any = 1,
         seeds: Any = 1,
         root_seed: Any = 0,
-        record: Any = 200,
+        record: Any = POINTS,
         traces: Any = (),
         summary: Any = False,
         dtype: Any = FLOAT32,
         metrics: Any = (),
         until: Any = None,
+        history: Any = False,
+        samples: int = SAMPLES,
     ) -> "Request":
         check_kind("environment", environment, Environment)
         horizon = as_count("horizon", horizon)
         traces = traces if _is_many(traces) else [traces]
         given, ledger = with_labels(policies), ledger_of(environment)
         check_not_traced(given, environment, metrics)
+        check_flag("history", history)
         with precision(dtype_name(dtype, horizon)), explaining():
             policies = admitted(given, environment, horizon)
+            kept = history_of(environment, samples) if history else {}
         if environment.arms_share_features():
             given = {k: x if isinstance(x, PerArm) else PerArm(x) for k, x in given.items()}
         traced = traces_for(traces, policies.values(), ledger)
@@ -81,6 +90,9 @@ class Request:
         check_flag("summary", summary)
         if summary and len(traces):
             raise SettingError("traces cannot be kept with summary, which keeps no run's curve")
+        if history:
+            _check_history(summary, record, horizon, {*traced, *asked})
+            record = horizon
         if summary:
             ledger.check_summary()
         return cls(
@@ -101,7 +113,8 @@ class Request:
             dtype=dtype_name(dtype, horizon),
             dtype_is_given=not isinstance(dtype, DefaultText),
             ledger=ledger,
-            metrics={**ledger.sums, **traced, **asked, **counter},
+            metrics={**ledger.sums, **traced, **asked, **kept, **counter},
+            history=list(kept),
             until=horizon if until is None else as_count("until", until, most=horizon),
         )
 
@@ -116,7 +129,7 @@ class Request:
 
     @property
     def asked_metrics(self) -> dict[str, Metric]:
-        others = {*self.ledger.sums, *self.traces, STOPPED_AFTER}
+        others = {*self.ledger.sums, *self.traces, *self.history, STOPPED_AFTER}
         return {name: metric for name, metric in self.metrics.items() if name not in others}
 
     @property
@@ -167,6 +180,15 @@ def with_labels(policies: Any) -> dict[str, Policy]:
             raise SettingError(f"the labels of policies must be text, not {label!r}")
         check_kind(f"policies[{label!r}]", policy, Policy)
     return dict(policies)
+
+
+def _check_history(summary: bool, record: Any, horizon: int, names: set[str]) -> None:
+    if summary:
+        raise SettingError("history cannot be kept with summary, which keeps no run's curve")
+    if not isinstance(record, DefaultNumber) and (_is_many(record) or record != horizon):
+        raise SettingError("history keeps every round, so leave record out")
+    if taken := names & HISTORY.keys() - {"arm"}:
+        raise SettingError(f"history uses the name {min(taken)!r}: give your metric another")
 
 
 def _indices(name: str, value: Any) -> Sequence[int]:

@@ -27,6 +27,7 @@ def call_of(simulation: Simulation) -> str:
         {
             "record": request.record if isinstance(request.record, int) else list(request.record),
             "traces": request.traces,
+            "history": bool(request.history),
             "metrics": describe({k: x for k, x in request.metrics.items() if k != STOPPED_AFTER}),
             "software": digest(software()),
             "code": dict(zip(["", *request.policies], codes, strict=True)),
@@ -54,6 +55,7 @@ class Resumption:
             "traces": call["traces"],
             "metrics": [name for name in call["metrics"] if name in ON_REQUEST],
         }
+        arguments = arguments | {"history": arguments["history"] or call.get("history", False)}
         return arguments | {name: x for name, x in own.items() if _is_default(arguments[name])}
 
     def states(self, simulation: Simulation) -> States:

@@ -1,6 +1,7 @@
 """`simulate`: from policies and an environment to a Dataset of curves."""
 
 import dataclasses
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,9 +18,9 @@ from onlinrel_jax.engine.symptoms import warn_of
 from onlinrel_jax.metrics.ledgers import warn_if_exhausted
 from onlinrel_jax.runtime.collector import Collector
 from onlinrel_jax.runtime.dataset import to_dataset
-from onlinrel_jax.runtime.plan import check_memory
+from onlinrel_jax.runtime.plan import check_memory, in_units
 from onlinrel_jax.runtime.progress import ProgressBar
-from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.runtime.request import POINTS, Request
 from onlinrel_jax.runtime.resolution import check_resolution
 from onlinrel_jax.runtime.resuming import CALL, Resumption, call_of
 from onlinrel_jax.runtime.simulation import Simulation
@@ -27,7 +28,7 @@ from onlinrel_jax.runtime.states import States
 from onlinrel_jax.runtime.timing import seconds_per_decision
 from onlinrel_jax.vetting.mistakes import Mistake
 
-_ZERO, _ONE, _POINTS = map(DefaultNumber, (0, 1, 200))
+_ZERO, _ONE = map(DefaultNumber, (0, 1))
 
 
 def simulate(
@@ -38,7 +39,7 @@ def simulate(
     instances: int | Sequence[int] = _ONE,
     seeds: int | Sequence[int] = _ONE,
     root_seed: int = _ZERO,
-    record: int | Sequence[int] = _POINTS,
+    record: int | Sequence[int] = POINTS,
     traces: Sequence[str] = (),
     summary: bool = False,
     dtype: Any = FLOAT32,
@@ -51,6 +52,7 @@ def simulate(
     resume: xr.Dataset | None = None,
     timed: bool = False,
     backend: str | None = None,
+    history: bool = False,
 ) -> xr.Dataset:
     """Play every policy on the same arms and noise, on all cores or local GPUs.
 
@@ -84,6 +86,8 @@ def simulate(
             choose and learn, on one core or GPU, with runs computed in tiles as usual.
         backend: "native" or "xla", which is what compiles the rounds. By default it is the one
             that suits the work. The attributes `backend` and `backend_reason` say which, and why.
+        history: keep every round, with its `arm`, what that `paid`, all arms' `probabilities`,
+            and the `features`. It changes no run (see docs/trials.md).
 
     Returns:
         `regret` (pseudo-regret), `realized_regret` and `reward`, all cumulative, over
@@ -110,7 +114,7 @@ def simulate(
         "root_seed": root_seed,
         "record": record,
     }
-    arguments |= {"traces": traces, "dtype": dtype, "metrics": metrics}
+    arguments |= {"traces": traces, "dtype": dtype, "metrics": metrics, "history": history}
     with on_device(device):
         earlier = None if resume is None else Resumption(resume)
         arguments = earlier.completed(arguments) if earlier else arguments
@@ -130,7 +134,7 @@ def simulate(
             )
         except Mistake as mistake:
             raise mistake.with_traceback(None) from None
-        result = _played(simulation, progress, keep_states, earlier)
+        result = played(simulation, progress, keep_states, earlier)
         result = result.assign(seconds_per_decision(simulation)) if timed else result
         warn_if_exhausted(result)
         check_resolution(request, result)
@@ -138,8 +142,11 @@ def simulate(
     return result.assign_attrs(simulation.provenance())
 
 
-def _played(
-    simulation: Simulation, progress: bool, keep_states: bool, earlier: Resumption | None
+def played(
+    simulation: Simulation,
+    progress: bool,
+    keep_states: bool = False,
+    earlier: Resumption | None = None,
 ) -> xr.Dataset:
     request, plan = simulation.request, simulation.plan
     resumed = earlier.states(simulation) if earlier else None
@@ -152,7 +159,10 @@ def _played(
         if request.summary
         else 2 * keep_states * request.runs * plan.state_bytes
     )
-    check_memory(request, request.result_bytes(request.points) + beside + plan.working_bytes)
+    size = request.result_bytes(request.points)
+    check_memory(request, size + beside + plan.working_bytes)
+    if request.history and progress:
+        print(f"With its history, the result will take {in_units(size)}.", file=sys.stderr)
 
     request.warn_of_drift()
     kept = States(list(request.policies), request.runs, request.until) if keep_states else None

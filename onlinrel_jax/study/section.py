@@ -23,6 +23,7 @@ RUN_SETTINGS = (
     "summary",
     "dtype",
     "metrics",
+    "history",
 )
 
 

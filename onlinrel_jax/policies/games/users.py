@@ -26,6 +26,7 @@ from onlinrel_jax.core.policy import (
     Problem,
     Trace,
 )
+from onlinrel_jax.core.probabilities import by_formula
 from onlinrel_jax.core.rounding import Lost
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.policies.games.one_model import OneModel
@@ -87,6 +88,9 @@ class PerUser(Policy):
 
     def scores(self, state: UsersState, offer: Offer, key: PRNGKeyArray) -> Array:
         return self.policy.scores(self._model(state, offer), offer, key)
+
+    def arm_probabilities(self, state: UsersState, offer: Offer) -> Array | None:
+        return by_formula(self.policy, self._model(state, offer), offer)
 
     def plays_scores(self) -> bool:
         return inherits(self, PerUser, "select") and self.policy.plays_scores()

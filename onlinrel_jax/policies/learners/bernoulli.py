@@ -38,10 +38,8 @@ def beta_quantile(successes: Array, failures: Array, tail: Array) -> Array:
     s, n, eps = successes, successes + failures + 1, jnp.finfo(successes.dtype).eps
     m, some = s / n, jnp.maximum(s, 1)
     # The logarithm of the chance of just s successes, for the coin m.
-    peak = (
-        _stirling(n) - _stirling(some) - _stirling(n - s) - jnp.log(math.tau * some * (1 - m)) / 2
-    )
-    peak = jnp.where(s > 0, peak, 0)
+    peak = stirling_error(n) - stirling_error(some) - stirling_error(n - s)
+    peak = jnp.where(s > 0, peak - jnp.log(math.tau * some * (1 - m)) / 2, 0)
 
     def step(so_far: tuple[Array, Array]) -> tuple[Array, Array]:
         q = so_far[0]
@@ -67,7 +65,7 @@ def _fewer_over_exact(s: Array, n: Array, odds: Array) -> Array:
     return iterate(lambda x: (x[1] > eps * x[2]).any(), add, (s, ones, ones))[2]
 
 
-def _stirling(k: Array) -> Array:
+def stirling_error(k: Array) -> Array:
     """ln k! less Stirling's formula for it. The series is taken where it has settled."""
     shift, x = 8, k + 8
     series = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / (1680 * x**2)) / x**2) / x**2) / x

@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import repeat
+from onlinrel_jax.core.normal import Normal
 from onlinrel_jax.core.rounding import Lost
 
 TOO_LARGE = (
@@ -63,6 +64,10 @@ class LeastSquares(NamedTuple):
     def draw(self, key: PRNGKeyArray, scale: ArrayLike = 1.0) -> Float[Array, " dim"]:
         """One from N(θ, scale² V⁻¹)."""
         return self.theta + scale * (self.root @ random.normal(key, self.theta.shape).astype(float))
+
+    def normal(self, features: Float[Array, "arms dim"], scale: ArrayLike = 1.0) -> Normal:
+        """The distribution of `features @ draw`."""
+        return Normal(features @ self.theta, scale * (features @ self.root))
 
     def absorb(self, z: Float[Array, " dim"], reward: Float[Array, ""]) -> "LeastSquares":
         """Add one observation. A zero vector changes nothing."""

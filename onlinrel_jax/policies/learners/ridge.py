@@ -7,6 +7,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.defaults import Excess
+from onlinrel_jax.core.normal import Normal
 from onlinrel_jax.core.policy import Bounds, Feedback, Learner, Offer, Problem
 from onlinrel_jax.policies.learners.fixed_arms import FixedArms, absorbed, belief
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
@@ -50,6 +51,9 @@ class Ridge(Learner):
         self, state: RidgeState, offer: Offer, key: PRNGKeyArray, scale: ArrayLike = 1.0
     ) -> Float[Array, " arms"]:
         return offer.features @ state.fit.draw(key, scale)
+
+    def normal_posterior(self, state: RidgeState, offer: Offer) -> Normal:
+        return state.fit.normal(offer.features)
 
     def update(self, state: RidgeState, feedback: Feedback) -> RidgeState:
         fit, fixed = absorbed(state.fit, state.fixed, feedback)

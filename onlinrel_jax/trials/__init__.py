@@ -1,0 +1,1 @@
+"""Adaptive experiments: what their data say of the arms, and how large one must be."""

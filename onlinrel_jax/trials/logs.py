@@ -1,0 +1,170 @@
+"""Reads a real trial: a file, a DataFrame or a `LoggedBandit`, with a row for each round."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from onlinrel_jax.core.checks import shown
+from onlinrel_jax.core.errors import SettingError, at
+from onlinrel_jax.data import frames, logs
+from onlinrel_jax.data.columns import as_text, find_column, named_like, place, required_numbers
+from onlinrel_jax.data.files import read_table
+from onlinrel_jax.data.formats.source import FileFormat
+from onlinrel_jax.data.probabilities import probabilities_in
+from onlinrel_jax.environments.logged import LoggedBandit
+from onlinrel_jax.environments.tables import split_options
+from onlinrel_jax.trials.records import Trials, in_waves
+
+COLUMNS = ("arm", "reward", "probabilities", "propensity", "order", "wave", "arms")
+_OF_RUNS = ("policy", "instance", "seed")
+_MOST_ROWS_IN_ORDER_OF_ARM = 20
+
+
+def of_file(path: str | os.PathLike[str], **options: Any) -> Trials:
+    how, options = split_options(options, FileFormat, {*COLUMNS, *vars(FileFormat())})
+    arm = options.get("arm", "arm")
+    with at(path):
+        table, _, roles = read_table(path, arm, [arm], how)
+        return of_frame(table, **{k: x for k, x in roles.items() if k in COLUMNS} | options)
+
+
+def of_frame(
+    frame: pd.DataFrame,
+    arm: Any = "arm",
+    reward: Any = "reward",
+    probabilities: Any = None,
+    propensity: Any = None,
+    order: Any = None,
+    wave: Any = None,
+    arms: Any = None,
+) -> Trials:
+    table = frames.as_table("the log", frame)
+    if not len(table):
+        raise SettingError("the log has no rows")
+
+    def column(setting: str, given: Any, usual: str = "") -> Any:
+        names = named_like(usual, table) if given is None else [find_column(table, setting, given)]
+        return table[names[0]] if names else None
+
+    played, paid = column("arm", arm), column("reward", reward)
+    if played.name == paid.name:
+        raise SettingError("arm and reward must be different columns")
+    plays = logs.checked_plays(played, frame.attrs.get("arms") if arms is None else arms, None)
+    plays, chances = probabilities_in(table, probabilities, played, plays, arms is not None)
+    own = column("propensity", propensity, "" if chances is not None else "propensity")
+    own = None if own is None else logs.checked_propensities(own, plays)
+    rows, runs = _in_runs(table, column("order", order, "round"))
+    features = table.filter(regex=r"^(arm\d+_)?x\d+$").to_numpy()[rows]  # As `export_log` names.
+    return _trials(
+        plays,
+        required_numbers(paid).to_numpy(),
+        chances,
+        own,
+        rows,
+        runs,
+        waves=_waves(column("wave", wave, "wave"), rows),
+        contextual=bool((features != features[:, :1])[rows >= 0].any()),
+    )
+
+
+def of_logged(log: LoggedBandit) -> Trials:
+    if log.positions.length > 1:
+        raise SettingError("the log has positions, and a trial gives one arm a round")
+    plays, rows = logs.Plays(log.played, log.record["arms"], log.offered), len(log.played)
+    contextual = any((x != x[0]).any() for x in (log.rows, log.arm_rows) if x is not None)
+    given = log.rewards, log.notes.probabilities, log.propensities
+    return _trials(plays, *given, np.arange(rows)[None], xr.DataArray(0), contextual=contextual)
+
+
+def _trials(
+    plays: logs.Plays,
+    paid: np.ndarray,
+    chances: np.ndarray | None,
+    propensities: np.ndarray | None,
+    rows: np.ndarray,
+    runs: xr.DataArray,
+    **more: Any,
+) -> Trials:
+    """`rows` is [run, round], with −1 after a run's end."""
+    if len(plays.labels) < 2:
+        raise SettingError(f"the log has only the arm {shown(plays.labels)}: list all in arms")
+    if chances is None and propensities is not None:
+        chances = logs.implied_probabilities(propensities, plays)
+        more["doubt"] = logs.bar_to_replay(propensities, plays) if chances is None else None
+        if chances is None and plays.offered is not None:
+            more["doubt"] = "some arms were not always on offer"
+    played = np.where(rows < 0, -1, plays.played[rows])
+    if chances is not None or propensities is not None or more.get("waves") is not None:
+        _check_order(played[0][played[0] >= 0])
+    return Trials(
+        played,
+        np.where(rows < 0, np.nan, paid[rows]),
+        None if chances is None else chances[rows],
+        plays.labels,
+        runs,
+        np.arange(1, rows.shape[1] + 1),
+        propensities=None if propensities is None else propensities[rows],
+        **more,
+    )
+
+
+def _in_runs(table: pd.DataFrame, order: pd.Series | None) -> tuple[np.ndarray, xr.DataArray]:
+    """The rows of each run, in their order. A log from `export_log` may hold many runs."""
+    times = np.arange(len(table)) if order is None else _times(order)
+    has_runs = order is not None and order.name == "round"
+    keys = {x: pd.factorize(table[x]) for x in _OF_RUNS if has_runs and x in table}
+    keys = keys if pd.Series(times).duplicated().any() or len(keys) > 1 else {}
+    runs = xr.DataArray(0).expand_dims({name: [*labels] for name, (_, labels) in keys.items()})
+    if any((codes < 0).any() for codes, _ in keys.values()):
+        raise SettingError(f"the columns {shown([*keys])} tell runs apart, and may not be blank")
+    run = np.ravel_multi_index([x for x, _ in keys.values()], runs.shape) + np.zeros(
+        len(table), int
+    )
+    ordered, sizes = np.lexsort([times, run]), np.bincount(run, minlength=runs.size)
+    if runs.size * sizes.max() > 100 * len(table):
+        raise SettingError(f"the columns {shown([*keys])} tell runs apart, and most are missing")
+    rows = np.full((runs.size, sizes.max()), -1)
+    rows[np.arange(sizes.max()) < sizes[:, None]] = ordered
+    return rows, runs
+
+
+def _times(order: pd.Series) -> np.ndarray:
+    if order.dtype.kind != "M" and as_text(order).str.match(r"\d{4}-\d\d-\d\d").any():
+        order = pd.to_datetime(as_text(order), format="ISO8601", errors="coerce", utc=True)
+    if order.dtype.kind != "M":
+        return required_numbers(order).to_numpy()
+    if order.isna().any():
+        raise SettingError(f"{place(order.isna())} is no time, such as 2024-03-31 14:00")
+    return order.rank(method="min").to_numpy()
+
+
+def _waves(column: pd.Series | None, rows: np.ndarray) -> np.ndarray | None:
+    if column is None:
+        return None
+    codes = pd.factorize(as_text(column))[0]
+    if (codes < 0).any():
+        raise SettingError(
+            f"{place(pd.Series(codes < 0, column.index, name=column.name))} is blank"
+        )
+    longest = codes[rows[(rows >= 0).sum(1).argmax()]]
+    waves = in_waves(longest)
+    if waves[-1] >= len(set(longest)) or (codes[rows] != longest)[rows >= 0].any():
+        raise SettingError(
+            f"the rows of each wave in column {column.name!r} must stand together, in the order in "
+            "which the arms were given: sort them, or name the column that tells it as order"
+        )
+    return waves
+
+
+def _check_order(played: np.ndarray) -> None:
+    """The weights go by the order of the rows."""
+    counts = np.bincount(played)
+    is_grouped = in_waves(played)[-1] + 1 == np.count_nonzero(counts)
+    if is_grouped and len(played) - counts.max() > _MOST_ROWS_IN_ORDER_OF_ARM:
+        raise SettingError(
+            "the rows are sorted by arm, and must be in the order in which the arms were given: "
+            "name the column that tells it as order"
+        )
