@@ -91,6 +91,7 @@ from onlinrel_jax.search.worst_case import WorstCase, worst_case
 from onlinrel_jax.study.catalog import GAMES as _GAMES
 from onlinrel_jax.study.study import Study
 from onlinrel_jax.trials.arms import estimate_arms
+from onlinrel_jax.trials.planning import TrialPlan, plan_trial
 
 __all__ = [
     "Agent",
@@ -161,6 +162,7 @@ __all__ = [
     "SumMetric",
     "Tiring",
     "TopTwo",
+    "TrialPlan",
     "Tuned",
     "UntilCertain",
     "Violations",
@@ -186,6 +188,7 @@ __all__ = [
     "load",
     "paper_table",
     "pick_best",
+    "plan_trial",
     "plot_bound",
     "plot_coefficients",
     "plot_differences",

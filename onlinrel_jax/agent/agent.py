@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import json
 import warnings
 from typing import Any
 
@@ -16,7 +15,7 @@ from onlinrel_jax.agent.stepper import Stepper
 from onlinrel_jax.agent.symptoms import rounds_alike
 from onlinrel_jax.analysis.files import PathLike
 from onlinrel_jax.core.checks import as_array, as_count, as_mask
-from onlinrel_jax.core.component import describe
+from onlinrel_jax.core.component import are_alike, describe
 from onlinrel_jax.core.errors import PolicyWarning, SettingError
 from onlinrel_jax.core.history import History
 from onlinrel_jax.core.parts import warnings_of
@@ -183,10 +182,7 @@ class Agent(Stepper):
         also be one with other settings, which then apply.
         """
         facts, arrays = files.read(path)
-        changed = (
-            isinstance(policy, Policy)
-            and json.loads(json.dumps(describe(policy))) != facts["described"]
-        )
+        changed = isinstance(policy, Policy) and not are_alike(describe(policy), facts["described"])
         if not isinstance(policy, Policy):
             classes = (
                 [] if policy is None else policy if isinstance(policy, list | tuple) else [policy]

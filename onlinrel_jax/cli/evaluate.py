@@ -1,7 +1,6 @@
 """Compare policies on a labelled table or on a log, with no study file."""
 
 import argparse
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,18 @@ from onlinrel_jax.analysis.plots.values import plot_values
 from onlinrel_jax.analysis.report import report
 from onlinrel_jax.analysis.table_files import FORMATS as TABLE_FORMATS
 from onlinrel_jax.analysis.table_files import save_table
-from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
+from onlinrel_jax.cli.options import (
+    DEFAULT,
+    add_engine_arguments,
+    add_file_arguments,
+    column,
+    engine_options,
+    number,
+)
 from onlinrel_jax.cli.report import final_values
 from onlinrel_jax.core.checks import check_choice, check_number
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.policy import Policy
-from onlinrel_jax.data.formats.source import FORMATS
 from onlinrel_jax.environments.classification import ClassificationBandit
 from onlinrel_jax.environments.logged import COMBINATIONS, LoggedBandit
 from onlinrel_jax.offline.breakdown import ALL, Breakdown
@@ -32,13 +37,9 @@ _LONGEST_DEFAULT_HORIZON = 5000
 _USUAL_POLICIES = ("LinUCB", "OnLinRel", "LinTS", "SquareCB", "EpsilonGreedy", "Uniform")
 # A reward of 0 or 1 has a standard deviation of at most a half.
 _SETTINGS = {"LinTS": {"scale": 0.5}, "EpsilonGreedy": {"epsilon": 0.05}}
-_OF_ESTIMATES = ("clip", "model", "folds", "samples", "reward_range")
+_OF_ESTIMATES = ("clip", "model", "folds", "samples", "reward_range", "adaptive")
 _SHOWN: dict[str, Any] = {"float_format": "{:.4g}".format, "na_rep": "-"}
-_SIGNS_OF_A_LOG = ("arm", "reward", "propensity", "uniform", "log")
-
-
-def column(text: str) -> str | int:
-    return int(text) if re.fullmatch(r"-?[0-9]+", text) else text
+_SIGNS_OF_A_LOG = ("arm", "reward", "propensity", "probabilities", "uniform", "log")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,6 +75,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "position": "the arm's place in a list (default: a column of that name)",
     }.items():
         add(f"--{name}", type=column, metavar="COLUMN", help=about)
+    add("--probabilities", metavar="PATTERN", help="the columns of all arms', as probability_{}")
+    about = "whether the log's policy learnt as it went (default: if its choices drift)"
+    add("--adaptive", action=argparse.BooleanOptionalAction, help=about)
     add("--no-position", dest="position", action="store_false", help="ignore such a column")
     add("--log", action="store_true", help="it is Vowpal Wabbit's log, which names its own columns")
     add("--uniform", action="store_true", help="all arms on offer were equally likely")
@@ -98,17 +102,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for step in ("one_hot", "standardize", "intercept", "normalize"):
         flag = f"--{step.replace('_', '-')}"
         add(flag, action=argparse.BooleanOptionalAction, help="take that step (default), or not")
-
-    add = group("the file")
-    add("--format", choices=FORMATS, help="if the file's name does not show it")
-    add("--header", action="store_true", help="the first row holds names")
-    add("--delimiter", help="if it is not a tab, a semicolon, a comma or space")
-    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark")
-    add("--skip-rows", type=int, metavar="N", help="lines to skip at the top")
-    add("--na-values", nargs="+", metavar="TEXT", help="what means missing, beside ? and nothing")
-    add("--multiline", action="store_true", help="quoted cells may run over several lines")
-    add("--encoding", help="if it is not UTF-8")
-    add("--sheet", help="of a workbook (default: the one with the columns)")
+    add_file_arguments(parser)
 
 
 def run(given: argparse.Namespace) -> None:

@@ -28,6 +28,7 @@ COMMANDS = {
         "evaluate",
         "Compare policies on a labelled table or on a log, with no study file.",
     ),
+    "arms": ("arms", "Estimate what each arm of a finished trial pays, with honest intervals."),
     "run": ("run", "Run a study file. Run it again to go on after an interruption."),
     "report": (
         "report",

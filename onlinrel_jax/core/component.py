@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import importlib
 import inspect
+import json
 import math
 from typing import Any, ClassVar, TypeVar
 
@@ -30,6 +31,9 @@ class Component(eqx.Module):
 
     # True says that it treats each arm by the features on offer alone, and shows its parts those.
     by_features_alone: ClassVar[bool] = False
+    # The settings that may be a positive definite matrix, and those that may have either sign.
+    matrix_settings: ClassVar[tuple[str, ...]] = ()
+    signed_settings: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -108,6 +112,16 @@ class Notes:
 def without_defaults(described: dict[str, Any]) -> dict[str, Any]:
     """An `object_hook` for reading a description, which leaves its values alone."""
     return {name: value for name, value in described.items() if name != DEFAULTS}
+
+
+def are_alike(first: Any, second: Any) -> bool:
+    """Of two descriptions. An option that a later release has added is None until it is used."""
+
+    def without_none(settings: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in settings.items() if value is not None}
+
+    first, second = (json.loads(json.dumps(x), object_hook=without_none) for x in (first, second))
+    return bool(first == second)
 
 
 def describe(value: Any) -> Any:

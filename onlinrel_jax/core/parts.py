@@ -148,8 +148,11 @@ def joined(*faults: Faults) -> Faults:
 def _is_stack(learner: Any) -> bool:
     """Whether its numbers are arrays, or those of a part of which it keeps just one state."""
     numbers = [x.name for x in dataclasses.fields(learner) if x.type in (float, "float")]
+    numbers = [name for name in numbers if name not in learner.matrix_settings]
     if numbers:
         return any(jnp.ndim(getattr(learner, name)) for name in numbers)
+    for shape in (jnp.shape(getattr(learner, name)) for name in learner.matrix_settings):
+        return shape not in ((), shape[:1] * 2)
     return any(_is_stack(part.learner) for part in _found(learner) if not part.stacked)
 
 

@@ -13,6 +13,7 @@ from onlinrel_jax.data.frames import feature_table, with_codes
 from onlinrel_jax.data.logs import checked_plays
 from onlinrel_jax.data.matching import by_label
 from onlinrel_jax.data.positions import UNASKED
+from onlinrel_jax.data.probabilities import probabilities_in
 
 
 def log_arguments(
@@ -54,6 +55,10 @@ def log_arguments(
         _, labels, offered = plays(available)
         names = _columns_by_arm(table, "arm_features", arm_features, labels, outcomes)
         arm_features = _numbers(table, names, offered)
+    if _names_columns(given := options.get("probabilities")):
+        known = plays(available), options.get("arms") is not None or available is not None
+        found, options["probabilities"] = probabilities_in(table, given, options["arm"], *known)
+        options |= {} if found.labels == known[0].labels else {"arms": found.labels}
     return options | {"available": available, "arm_features": arm_features}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onlinrel_jax.core.checks import shown
+from onlinrel_jax.core.checks import as_array, shown
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.columns import as_list, find_column, place, required_numbers
 from onlinrel_jax.data.levels import places_of
@@ -47,12 +47,23 @@ def probabilities_in(
                 "must lie between 0 and 1"
             )
     rest = (1 - np.nansum(chances, 1, keepdims=True)).round(12).clip(0)
-    return plays, checked_probabilities(
-        np.where(np.isnan(chances), rest, chances), plays, table.index
-    )
+    return plays, _checked(np.where(np.isnan(chances), rest, chances), plays, table.index)
 
 
-def checked_probabilities(chances: np.ndarray, plays: Plays, rows: pd.Index) -> np.ndarray:
+def with_propensities(
+    given: Any, propensity: pd.Series | None, plays: Plays, rows: pd.Index
+) -> tuple[np.ndarray, pd.Series]:
+    """All arms' probabilities, and those of the played arms, which must agree with any given."""
+    chances = as_array("probabilities", given, rows=len(rows), arms=len(plays.labels))
+    own = pd.Series(chances[np.arange(len(rows)), plays.played], rows, float, "propensity")
+    if propensity is not None:
+        if (differs := abs(required_numbers(propensity) - own.to_numpy()) > 2 * _ROUNDING).any():
+            raise SettingError(f"{place(differs)} is not the played arm's among the probabilities")
+        own = propensity
+    return _checked(chances.astype(float), plays, rows), own
+
+
+def _checked(chances: np.ndarray, plays: Plays, rows: pd.Index) -> np.ndarray:
     totals = chances.sum(1)
     wrong = (abs(totals - 1) > min(_ROUNDING * chances.shape[1], 0.05)) | (chances.min(1) < 0)
     if wrong.any():

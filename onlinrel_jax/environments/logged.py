@@ -25,6 +25,7 @@ from onlinrel_jax.data.formats.source import FileFormat
 from onlinrel_jax.data.log_columns import log_arguments
 from onlinrel_jax.data.matching import for_rows, rows_in_one_order
 from onlinrel_jax.data.positions import Positions, positions_of
+from onlinrel_jax.data.probabilities import PATTERN, with_propensities
 from onlinrel_jax.data.prospects import prospects
 from onlinrel_jax.environments import tables
 from onlinrel_jax.environments.tables import TableBandit
@@ -70,6 +71,7 @@ class LoggedBandit(TableBandit):
             into this many columns.
         available: the arms on offer: a list of labels for each row, or a mask [rows, arms]. A
             DataFrame's columns are the arms' labels.
+        probabilities: those of all arms, [rows, arms]. They may stand in for `propensity`.
         position: for each row, the place in a list at which its arm was shown, counted from 0 or 1.
             The propensity is then that of the arm at that position. See docs/logs.md.
         replay_position: replay only the rows at this position. By default a policy's arm is shown
@@ -105,6 +107,7 @@ class LoggedBandit(TableBandit):
         hash_features: int | None = None,
         hash_arm_features: int | None = None,
         available: Any = None,
+        probabilities: Any = None,
         position: Any = None,
         replay_position: int | None = None,
         uniform: bool = False,
@@ -117,7 +120,7 @@ class LoggedBandit(TableBandit):
         check_flag("uniform", uniform)
         check_flag("shuffle", shuffle)
         check_choice("combine", combine, COMBINATIONS)
-        if uniform == (propensity is not None):
+        if uniform == (propensity is not None or probabilities is not None):
             raise SettingError(
                 "propensity is needed, or else uniform, to declare that all arms were equally "
                 "likely; but not both"
@@ -138,7 +141,10 @@ class LoggedBandit(TableBandit):
 
         plays = logs.checked_plays(frames.as_outcome("arm", arm, table), arms, available)
         reward = frames.as_outcome("reward", reward, table)
-        given = None if uniform else frames.as_column("propensity", propensity, table)
+        given = None if propensity is None else frames.as_column("propensity", propensity, table)
+        if probabilities is not None:
+            probabilities = for_rows("probabilities", probabilities, row_labels, plays.labels)
+            probabilities, given = with_propensities(probabilities, given, plays, table.index)
         propensities = logs.checked_propensities(given, plays)
         self.played, self.offered, self.arms = plays.played, plays.offered, len(plays.labels)
         self.rewards = columns.required_numbers(reward).to_numpy(copy=True)
@@ -155,7 +161,9 @@ class LoggedBandit(TableBandit):
         about = {"rows": len(table), "arms_are": "arms", "arms": plays.labels}
         unasked = [x for x in ("standardize", "normalize") if x in {*record["steps"]} - {*encoding}]
         record, replayed = about | record | of_replay, self.rewards[self.acceptance > 0]
-        self.notes = LogNotes(record, propensities, None, positions, replayed, row_labels, unasked)
+        self.notes = LogNotes(
+            record, propensities, probabilities, positions, replayed, row_labels, unasked
+        )
 
     @classmethod
     def from_file(
@@ -186,7 +194,8 @@ class LoggedBandit(TableBandit):
             position: the column with the arm's place in a list, or False for none. By default it is
                 one that is called so and has no other use, and estimates then warn of that.
             verbose: print the rows, features and arms.
-            options: those of the constructor, and of the file's format.
+            options: those of the constructor, and of the file's format. `probabilities` is a
+                pattern such as "probability_{}", or {arm: column}.
         """
         how, options = tables.split_options(options, FileFormat, cls.file_settings())
         as_text = [arm, available, *as_list(options.get("categorical", ()))]
@@ -225,6 +234,7 @@ class LoggedBandit(TableBandit):
             own |= dict.fromkeys(["standardize", "intercept", "normalize"] * ("x0" in names), False)
             arms = sum(bool(re.fullmatch(r"arm\d+_x0", x)) for x in names)
             own["arms"] = frame.attrs.get("arms", arms or None)
+            own |= {"probabilities": PATTERN} if PATTERN.format(0) in names else {}
             options = {x: x for x in roles} | own | options
         return cls(**log_arguments(frame, **options))
 

@@ -19,6 +19,15 @@ class Judged(NamedTuple):
     predicted: np.ndarray  # q
     expected: np.ndarray  # q̄
     unexplored: np.ndarray  # The target's probability of arms that are known to have had no chance.
+    emphasis: np.ndarray  # 1, or 0 in the rows of an adaptive log that the target learnt from.
+
+    def shares(self) -> np.ndarray:
+        """How much each row counts, with a mean of 1."""
+        return self.emphasis / (self.emphasis.mean() or np.nan)
+
+    def counted(self, clip: float | None = None) -> np.ndarray:
+        """The weights, as the estimators count them."""
+        return np.nan_to_num(self.shares()) * self.weight.clip(max=clip or np.inf)
 
 
 class Estimate(NamedTuple):
@@ -36,17 +45,17 @@ class Estimate(NamedTuple):
 
 def estimates(judged: Judged, rewards: np.ndarray, clip: float | None) -> dict[str, Estimate]:
     def mean_of(terms: np.ndarray) -> Estimate:
-        return Estimate(terms.mean(), terms - terms.mean())
+        return Estimate(mean := (emphasis * terms).mean(), emphasis * (terms - mean))
 
-    weight = judged.weight.clip(max=clip or np.inf)
-    share = weight / (weight.mean() or np.nan)
+    weight, emphasis = judged.weight.clip(max=clip or np.inf), judged.shares()
+    share = emphasis * weight / ((emphasis * weight).mean() or np.nan)
     normalised = (share * rewards).mean()
     robust = mean_of(judged.expected + weight * (rewards - judged.predicted))
     return {
         "ips": mean_of(weight * rewards),
         "snips": Estimate(normalised, share * (rewards - normalised)),
         # The spread of its own rows would leave out the model's error.
-        "dm": Estimate(judged.expected.mean(), robust.errors),
+        "dm": Estimate(mean_of(judged.expected).mean, robust.errors),
         "dr": robust,
     }
 

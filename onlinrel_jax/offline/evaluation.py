@@ -42,6 +42,7 @@ class Evaluation:
         samples: int | None = None,
         reward_range: Any = None,
         seed: int = 0,
+        adaptive: bool | None = None,
     ) -> "Evaluation":
         log = LoggedBandit.from_frame(log) if isinstance(log, pd.DataFrame) else log
         check_kind("log", log, LoggedBandit)
@@ -50,7 +51,7 @@ class Evaluation:
         rewards = Rewards.checked(log.rewards, reward_range)
         if log.positions.doubt:
             warnings.warn(log.positions.doubt, stacklevel=3)
-        judged = judge(labelled(policies), log, model, folds, samples, seed)
+        judged = judge(labelled(policies), log, model, folds, samples, seed, adaptive)
         found = cls(judged, rewards, clip, log.positions)
         for label, doubt in found.warnings():
             warnings.warn(f"{label!r}: {doubt}" if is_several(policies) else doubt, stacklevel=3)
@@ -71,7 +72,7 @@ class Evaluation:
     def values(self, level: float) -> pd.DataFrame:
         rows, limits = {}, self.rewards[1:]
         for label, judged in self.judged.items():
-            size = effective_sample_size(judged.weight.clip(max=self.clip or np.inf))
+            size = effective_sample_size(judged.counted(self.clip))
             doubts = self._doubts(label)
             for name, own in self._estimates(label, self.clip).items():
                 ends = _interval(own, [doubts[x] for x in _WITNESSES[name]], 1 - level, limits)
@@ -103,7 +104,7 @@ class Evaluation:
 
     def _doubts(self, label: str) -> dict[str, Doubt]:
         judged, rewards, doubts = self.judged[label], self.rewards, {}
-        size = effective_sample_size(judged.weight) or np.nan
+        size = effective_sample_size(judged.counted()) or np.nan
         for name, own in self._estimates(label, None).items():
             centre = float(np.clip(own.mean, rewards.least, rewards.most))
             unknown = slack(judged, rewards, name, centre)
@@ -113,7 +114,8 @@ class Evaluation:
     def _doubts_of_difference(self, first: str, second: str) -> dict[str, Doubt]:
         a, b = self._doubts(first), self._doubts(second)
         jump = self.rewards.jumps(self.rewards.seen.mean()).max()
-        slopes = np.full(2, jump * rarity(self.judged[first].weight - self.judged[second].weight))
+        weights = self.judged[first].counted() - self.judged[second].counted()
+        slopes = np.full(2, jump * rarity(weights))
         return {
             name: Doubt(own.mean, own.se, slopes, a[name].slack + b[name].slack[::-1])
             for name, own in self._differences(first, second, None).items()
@@ -134,7 +136,7 @@ def _interval(own: Estimate, witnesses: list[Doubt], miss: float, limits: Any) -
 
 
 def _warnings(judged: Judged) -> Iterator[str]:
-    size, rows = effective_sample_size(judged.weight), len(judged.weight)
+    size, rows = effective_sample_size(judged.counted()), np.count_nonzero(judged.emphasis)
     if size < min(_FEW_ROWS, rows / 2):
         yield (
             f"a few weights carry the estimate: the {rows:,} rows count for only {size:.1f}, so "

@@ -1,101 +1,134 @@
-"""Exports one simulated run as a log."""
+"""Exports simulated runs as a log."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array
+import xarray as xr
+from jaxtyping import ArrayLike
 
-from onlinrel_jax.core import random
+from onlinrel_jax.backend.devices import find_workers
+from onlinrel_jax.backend.limits import free_memory
+from onlinrel_jax.core.batching import take
 from onlinrel_jax.core.checks import as_count, check_kind
 from onlinrel_jax.core.defaults import FLOAT32
 from onlinrel_jax.core.environment import Environment
-from onlinrel_jax.core.metric import Latest, Metric, Step
-from onlinrel_jax.core.policy import Policy, Problem, one_arm
-from onlinrel_jax.core.precision import dtype_name
-from onlinrel_jax.runtime.redraw import Redrawer
-from onlinrel_jax.runtime.simulate import simulate
+from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.metric import Latest, Step
+from onlinrel_jax.core.policy import Policy
+from onlinrel_jax.core.probabilities import known
+from onlinrel_jax.core.result import OF_ARM
+from onlinrel_jax.data.probabilities import PATTERN
+from onlinrel_jax.engine.symptoms import warn_of
+from onlinrel_jax.runtime.plan import in_units
+from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.runtime.simulate import played
+from onlinrel_jax.runtime.simulation import Simulation
 
 
-class _Matches(Metric):
-    """How many of some choices fall on the played arm, with the real choice among them.
+class _Stated(Latest):
+    """The played arm's probability, where it takes no draws to find."""
 
-    Counting that one keeps their share above 0, and leaves the weight 1/p nearly unbiased.
-    """
+    may_be_nan = True
 
-    samples: int = eqx.field(static=True)
-
-    def init(self, problem: Problem) -> Array:
-        return jnp.ones(())
-
-    def update(self, state: Array, step: Step) -> Array:
-        keys = random.split(step.key, self.samples - 1)
-        arms = jax.vmap(lambda key: step.policy.select(step.state, step.offer, key).arm)(keys)
-        return jnp.asarray(1 + (arms == step.choice.arm).sum(), float)
-
-
-class _Paid(Latest):
-    def value(self, step: Step) -> Array:
-        one_arm(step.choice, "a log")
-        return step.reward
+    def value(self, step: Step) -> ArrayLike:
+        if (chances := known(step.policy, step.state, step.offer, step.choice)) is not None:
+            return take(chances, step.choice.arm)
+        return jnp.nan if step.choice.probability is None else step.choice.probability
 
 
 def export_log(
-    policy: Policy,
-    environment: Environment,
-    horizon: int,
+    policy: Policy | xr.Dataset,
+    environment: Environment | None = None,
+    horizon: int | None = None,
     *,
     instance: int = 0,
     seed: int = 0,
+    instances: int | Sequence[int] | None = None,
+    seeds: int | Sequence[int] | None = None,
     root_seed: int = 0,
     dtype: Any = FLOAT32,
     samples: int = 1000,
 ) -> pd.DataFrame:
-    """Play one run as `simulate` would, and return it as a log.
+    """Play runs as `simulate` would, or take a result with a history, and return them as a log.
 
     The columns are `arm`, `reward` and `propensity`; `available`, if some arms are not always on
-    offer; then `arm0_x0`, `arm0_x1` and so on for each arm's features, or `x0`, `x1` and so on if
-    arms share them.
+    offer; `arm0_x0`, `arm0_x1` and so on for each arm's features, or `x0`, `x1` and so on if arms
+    share them; and `probability_0`, `probability_1` and so on. Those last are left out for a policy
+    of your own that states only the played arm's. A log of many runs begins with the columns that
+    tell them apart, and `round`.
 
-    Uniform, EpsilonGreedy, SquareCB and Logistic know their propensities. For any other policy, a
-    propensity is the played arm's share of that many `samples` of its choice. So it is 1 for a
-    deterministic policy, whose log says nothing of other choices and cannot be replayed.
+    Args:
+        policy: what to play, or a result of `simulate` with `history=True`, or a part of one.
+        environment, horizon, root_seed, dtype: as in `simulate`.
+        instance, seed: the one run to play.
+        instances, seeds: or many, as in `simulate`.
+        samples: the choices from which probabilities are found, where they have no formula.
     """
+    if isinstance(policy, xr.Dataset):
+        if any(x is not None for x in (environment, horizon, instances, seeds)) or instance or seed:
+            raise SettingError("a result is exported as it is: choose its runs with .sel()")
+        return _as_frame(policy)
     check_kind("policy", policy, Policy)
-    check_kind("environment", environment, Environment)
-    redrawer, samples = (
-        Redrawer(environment, root_seed, dtype_name(dtype, as_count("horizon", horizon))),
-        as_count("samples", samples, least=2),
-    )
-    instance, seed = as_count("instance", instance, least=0), as_count("seed", seed, least=0)
-    options: dict[str, Any] = {"instances": [instance], "seeds": [seed], "root_seed": root_seed}
-    options |= {"dtype": dtype, "record": horizon, "progress": False}
+    options: dict[str, Any] = {"root_seed": root_seed, "dtype": dtype, "history": True}
+    for name, one, many in ("instance", instance, instances), ("seed", seed, seeds):
+        if one and many is not None:
+            raise SettingError(f"give {name} or {name}s, and not both")
+        options[f"{name}s"] = [as_count(name, one, least=0)] if many is None else many
+    samples = as_count("samples", samples, least=2)
 
-    def played(**more: Any) -> dict[Any, np.ndarray]:
-        run = simulate(
-            policy, environment, horizon, traces=["arm", "probability"], **options, **more
-        )
-        return {name: x.values.ravel() for name, x in run.items()}
+    def play(**more: Any) -> xr.Dataset:
+        request = Request.checked(policy, environment, horizon, **options, **more)
+        return played(Simulation(request, find_workers(None)), progress=False).isel(policy=0)
 
-    length: dict[str, Any] = {"length": "rounds_played", "paid": _Paid()}  # It may stop early.
-    run = played(metrics=length)
-    if np.isnan(run["probability"]).any():
-        run = played(metrics=length | {"matches": _Matches(samples)}, tile=1)
-        run["probability"] = run["matches"].astype(float) / samples
-    rounds = int(run["length"][-1])
-    arms, drawn = run["arm"][:rounds], redrawer.rounds(instance, seed, rounds)
+    runs = play(samples=1, metrics={"stated": _Stated()})
+    stated = runs["stated"].where(runs["arm"] >= 0, 1)
+    runs = play(samples=samples) if stated.isnull().any() else runs.drop_vars("stated")
+    warn_of({"": runs.attrs["warnings"]})
+    is_one = instances is None and seeds is None
+    frame = _as_frame(runs.isel(instance=0, seed=0) if is_one else runs)
+    stated = stated.values[runs["arm"].values >= 0].ravel() if not stated.isnull().any() else None
+    if stated is None or np.allclose(stated, frame["propensity"]):
+        return frame
+    return frame.assign(propensity=stated).drop(columns=frame.filter(like=PATTERN[:-2]))
 
-    columns: dict[str, Any] = {"arm": arms, "reward": run["paid"][:rounds]}
-    columns["propensity"] = run["probability"][:rounds]
-    if not np.all(offered := np.asarray(drawn.available)):
-        columns["available"] = [f"{np.flatnonzero(row).tolist()}" for row in offered]
-    _, count, dim = drawn.features.shape
-    prefixes = [""] if environment.arms_share_features() else [f"arm{k}_" for k in range(count)]
-    for arm, prefix in enumerate(prefixes):
-        columns |= {f"{prefix}x{j}": drawn.features[:, arm, j] for j in range(dim)}
-    frame = pd.DataFrame(columns)
-    frame.attrs["arms"] = count
+
+def _as_frame(runs: xr.Dataset) -> pd.DataFrame:
+    if not {"arm", "paid", "probabilities", "features"} <= set(runs):
+        raise SettingError("this result has no history: simulate it with history=True")
+    arm, arms = runs["arm"].transpose(..., "round"), runs.sizes[OF_ARM]
+    is_shared, rows = OF_ARM not in runs["features"].dims, np.nonzero(arm.values >= 0)
+    _check_size(len(rows[0]) * (8 + arms + runs.sizes["feature"] * (1 if is_shared else arms)))
+
+    def of_rows(name: str, *axes: str) -> np.ndarray:
+        sizes = {**arm.sizes, **{axis: runs.sizes[axis] for axis in axes}}
+        return runs[name].variable.set_dims(sizes).transpose(*sizes).values[rows]
+
+    columns: dict[str, Any] = {}
+    for dim, places in zip(arm.dims, rows, strict=True) if arm.ndim > 1 else ():
+        labels = runs[dim].values
+        is_text = labels.dtype.kind in "UO"
+        columns[str(dim)] = pd.Categorical(labels)[places] if is_text else labels[places]
+    chosen, chances = of_rows("arm").astype(np.int32), of_rows("probabilities", OF_ARM)
+    columns |= {"arm": chosen, "reward": of_rows("paid")}
+    columns["propensity"] = chances[np.arange(len(chosen)), chosen]
+    if "available" in runs and not (offered := of_rows("available", OF_ARM)).all():
+        kinds, kind = np.unique(offered, axis=0, return_inverse=True)
+        columns["available"] = np.array([f"{np.flatnonzero(x).tolist()}" for x in kinds])[kind]
+    features = of_rows("features", *[OF_ARM] * (not is_shared), "feature")
+    for index in np.ndindex(features.shape[1:]):
+        name = f"x{index[0]}" if is_shared else "arm{}_x{}".format(*index)
+        columns[name] = features[:, *index]
+    frame = pd.DataFrame(columns | {PATTERN.format(k): chances[:, k] for k in range(arms)})
+    frame.attrs["arms"] = arms
     return frame
+
+
+def _check_size(cells: int) -> None:
+    if (needed := 3 * 8 * cells) > (free := free_memory()):  # With the copies on the way.
+        raise SettingError(
+            f"the log needs up to {in_units(needed)} of memory, and {in_units(free)} is free: "
+            "export fewer runs at a time"
+        )

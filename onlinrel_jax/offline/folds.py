@@ -4,6 +4,8 @@ The folds stand in a ring. Each is judged with a policy that has learnt from the
 a reward model that is fitted on those before it. No two folds then train each other's policies,
 which would tie their errors together and make the intervals too narrow. Nor does a model share the
 luck of the rewards that led the policy to an arm.
+
+In an adaptive log, later rows carry the luck of earlier ones. So there all learning looks back.
 """
 
 from collections.abc import Iterator
@@ -34,6 +36,15 @@ def folds_of(rows: int, count: int, seed: int) -> Iterator[Fold]:
             for_policy[: rows // count * after],  # One size is one compilation.
             np.flatnonzero(ahead > after),
         )
+
+
+def folds_in_time(rows: int, count: int) -> Iterator[Fold]:
+    """Each is twice as long as the last. A policy learns from as many rows as in a ring."""
+    every, lesson = np.arange(rows), rows // count * ((count - 1) // 2)
+    starts = sorted({0, lesson, *(rows >> halvings for halvings in range(1, rows.bit_length()))})
+    for start, stop in zip(starts, [*starts[1:], rows], strict=True):
+        # The first row has no past. With its own reward for a model, it counts as it is.
+        yield Fold(every[start:stop], every[:lesson], every[: max(start, 1)])
 
 
 def in_blocks(rows: np.ndarray, log: LoggedBandit) -> list[np.ndarray]:

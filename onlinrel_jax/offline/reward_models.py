@@ -15,10 +15,19 @@ MODELS = ("ridge", "logistic")
 _MOST_CLASSES = 20
 
 
-def as_reward_model(model: Any, log: LoggedBandit) -> Callable[[Fold], OfRows]:
+def as_reward_model(
+    model: Any, log: LoggedBandit, fewest_rows: int = 0
+) -> Callable[[Fold], OfRows]:
+    """With less than `fewest_rows` to learn from, it predicts their mean."""
     if isinstance(model, str | None) or hasattr(model, "fit"):
         estimator = _estimator(model, log.rewards)
-        return lambda fold: _for_each_position(estimator, log, fold.for_model)
+
+        def fitted(fold: Fold) -> OfRows:
+            if len(fold.for_model) >= fewest_rows:
+                return _for_each_position(estimator, log, fold.for_model)
+            return lambda rows: np.full((len(rows), log.arms), log.rewards[fold.for_model].mean())
+
+        return fitted
     model = in_order_of_log("model", model, log)
     table = as_array("model", model, rows=len(log.played), arms=log.arms)
     return lambda fold: table.__getitem__

@@ -1,7 +1,7 @@
 """What is judged on a log. Each kind of target gives every arm's probability in some rows."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,13 @@ from onlinrel_jax.offline.folds import Fold, in_blocks
 from onlinrel_jax.offline.positions import OfRows, each_at_its_place, in_order_of_log
 from onlinrel_jax.offline.ranking import at_place
 
-Target = Callable[[Fold], OfRows]
+
+class Ready(NamedTuple):
+    probabilities: OfRows
+    learnt_from: Any = ()  # Rows.
+
+
+Target = Callable[[Fold], Ready]
 
 _DTYPE = "float64"  # A log may be longer than float32 can learn from.
 _ROUNDING = 5e-3
@@ -27,15 +33,26 @@ def as_target(given: Any, log: LoggedBandit, samples: int, seed: int) -> Target:
     if isinstance(given, Agent):
         _check_agent(given, log)
         asked = _ranking(given, log, samples, seed)
-        return lambda fold: asked
+        return lambda fold: Ready(asked)
     if isinstance(given, Policy | type):
         check_kind("policy", given, Policy)
         policy = _fitting(given, log)  # type: ignore[arg-type]
-        return lambda fold: _ranking(
-            _taught(policy, log, fold.for_policy, seed), log, samples, seed
-        )
+        return _learning(policy, log, samples, seed)
     table = _checked_array(given, log)
-    return lambda fold: lambda rows: table[rows] / table[rows].sum(1, float, keepdims=True)
+    return lambda fold: Ready(lambda rows: table[rows] / table[rows].sum(1, float, keepdims=True))
+
+
+def _learning(policy: Policy, log: LoggedBandit, samples: int, seed: int) -> Target:
+    latest: list[Any] = [None, None]
+
+    def ready(fold: Fold) -> Ready:
+        if not np.array_equal(rows := fold.for_policy, latest[0]):
+            agent = _taught(policy, log, rows, seed)
+            learns = bool(agent.saved_state().arrays)
+            latest[:] = rows, Ready(_ranking(agent, log, samples, seed), rows if learns else ())
+        return latest[1]
+
+    return ready
 
 
 def _ranking(agent: Agent, log: LoggedBandit, samples: int, seed: int) -> OfRows:

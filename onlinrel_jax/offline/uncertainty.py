@@ -81,11 +81,11 @@ def unsupported_share(judged: Judged) -> float:
 
     Weights average 1 if the log tries all that the target plays. A sure shortfall is that share.
     """
-    weight, rows = judged.weight, len(judged.weight)
-    shortfall, se = 1 - weight.mean(), weight.std() / np.sqrt(rows)
+    weight, rows, shares = judged.counted(), len(judged.weight), np.nan_to_num(judged.shares())
+    shortfall, se = 1 - weight.mean(), (weight - shares).std() / np.sqrt(rows)
     slope = (weight @ weight) / weight.sum() / rows if weight.any() else 0
     is_sure = shortfall > _SURE * np.sqrt(se**2 + slope * max(shortfall, 0)) + 1e-9
-    return max(judged.unexplored.mean(), shortfall * is_sure)
+    return max((shares * judged.unexplored).mean(), shortfall * is_sure)
 
 
 def rarity(weight: np.ndarray) -> float:
@@ -101,5 +101,6 @@ def slack(judged: Judged, rewards: Rewards, estimator: str, mean: float) -> np.n
     worst, best = rewards.ends()
     taken = {"ips": 0, "snips": mean}.get(estimator)
     if taken is None:  # The model's word stands for them.
-        taken = (judged.expected - judged.weight * judged.predicted).mean() / share
+        unseen = judged.expected - judged.weight * judged.predicted
+        taken = (judged.shares() * unseen).mean() / share
     return share * np.maximum([taken - worst, best - taken], 0)

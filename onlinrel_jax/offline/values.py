@@ -25,6 +25,7 @@ def estimate_value(
     reward_range: tuple[float, float] | None = None,
     seed: int = 0,
     by_position: bool = False,
+    adaptive: bool | None = None,
 ) -> pd.DataFrame:
     """The mean reward a round that a policy would earn, by four estimators.
 
@@ -47,6 +48,9 @@ def estimate_value(
             lie between them. Otherwise only the sign is kept, if they all have one.
         seed: decides the folds and the drawn choices.
         by_position: give the rows for each `position` of the log, and then for "all".
+        adaptive: whether the log's own policy learnt as it went. The rows must then be in order of
+            time, and each is judged only by what was learnt from earlier ones. By default, whether
+            the arms' shares or the propensities drift.
 
     Returns:
         A row for each `estimator`: "ips", "snips" (self-normalised), "dm" (the direct method) and
@@ -64,7 +68,7 @@ def estimate_value(
     """
     check_number("level", level, above=0, below=1)
     check_flag("by_position", by_position)
-    options = clip, model, folds, samples, reward_range, seed
+    options = clip, model, folds, samples, reward_range, seed, adaptive
     found = Evaluation.of(policy, log, *options)
     table = (Breakdown(found) if by_position else found).values(level)
     return table if is_several(policy) else table.droplevel("policy")

@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax.nn import sigmoid
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import computed_once, shortcut
-from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.checks import as_array, check_number
+from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem, of_plain_scores
 from onlinrel_jax.policies.learners.bernoulli import beta_quantile
@@ -66,18 +68,25 @@ class BetaTS(_Counting):
     the standard deviation of that distribution.
 
     Args:
-        prior_successes, prior_failures: above 0.
+        prior_successes, prior_failures: above 0: one number for all arms, or one for each.
     """
 
-    prior_successes: float = 1.0
-    prior_failures: float = 1.0
+    prior_successes: float | np.ndarray = 1.0
+    prior_failures: float | np.ndarray = 1.0
 
     def __check_init__(self) -> None:
-        check_number("prior_successes", self.prior_successes, above=0)
-        check_number("prior_failures", self.prior_failures, above=0)
+        for name in ("prior_successes", "prior_failures"):
+            object.__setattr__(self, name, _checked_counts(name, getattr(self, name)))
 
     def shapes(self, state: Outcomes) -> Float[Array, "2 arms"]:
-        return state.counts + jnp.array([[self.prior_successes], [self.prior_failures]], float)
+        return state.counts + self._priors(state.counts.shape[1])
+
+    def _priors(self, arms: int) -> Float[Array, "2 arms"]:
+        priors = {"prior_successes": self.prior_successes, "prior_failures": self.prior_failures}
+        for name, given in priors.items():
+            if jnp.shape(given) not in ((), (arms,)):
+                raise SettingError(f"{name} is for {jnp.size(given)} arms, and there are {arms}")
+        return jnp.stack([jnp.broadcast_to(x, arms) for x in priors.values()], dtype=float)
 
     def scores(self, state: Outcomes, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         """The logit of each draw. A Beta draw is the share of one Gamma draw in two."""
@@ -85,7 +94,7 @@ class BetaTS(_Counting):
         is_small = shapes < 1
         logs = jnp.log(random.gamma(gamma_key, shapes + is_small)).astype(float)
         logs += shortcut(  # Gamma(a) is Gamma(a + 1) times U^(1/a).
-            jnp.minimum(self.prior_successes, self.prior_failures) < 1,
+            self._priors(shapes.shape[1]).min() < 1,
             lambda: is_small * jnp.log(random.uniform(uniform_key, shapes.shape)) / shapes,
             lambda: jnp.zeros_like(shapes),
         )
@@ -99,6 +108,17 @@ class BetaTS(_Counting):
 
     def sample(self, state: Outcomes, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return sigmoid(self.scores(state, offer, key))
+
+
+def _checked_counts(name: str, given: Any) -> Any:
+    if not (isinstance(given, list | tuple) or getattr(given, "ndim", 0)):
+        check_number(name, given, above=0)
+        return given
+    if hasattr(given, "indexes") or hasattr(given, "iloc"):
+        raise SettingError(f"{name} goes by the arms' order, not by labels: pass .to_numpy()")
+    counts = as_array(name, given, arms=None)
+    check_number(f"each of {name}", counts.min(), above=0)
+    return counts
 
 
 class BetaUCB(_Counting):

@@ -120,6 +120,7 @@ class OLSBandit(Wrapper):
     ridge: float = 1e-4
 
     def __check_init__(self) -> None:
+        check_number("ridge", self.ridge, above=0)
         _ = self.inner  # Its parts check the settings.
 
     @property

@@ -3,13 +3,14 @@
 from typing import Any
 
 from onlinrel_jax.core.composition import Recipe
+from onlinrel_jax.policies.learners.prior import Precision, WithPrior
 from onlinrel_jax.policies.learners.ridge import Ridge
 from onlinrel_jax.policies.rules.exploration import Epsilon, InverseGap
 from onlinrel_jax.policies.rules.indices import Optimism
 from onlinrel_jax.policies.settings import Schedule
 
 
-class _WithoutWidths(Recipe):
+class _WithoutWidths(Recipe, WithPrior):
     def radius(self, state: Any, round: Any) -> float:
         return 0.0
 
@@ -18,12 +19,15 @@ class Greedy(_WithoutWidths):
     """Plays the highest estimate, and never explores (Bastani, Bayati and Khosravi, 2021).
 
     The score is θ̂·z, with θ̂ = (ridge·I + Σ z zᵀ)⁻¹ Σ r z over the played arms.
+
+    Args:
+        ridge, prior_mean: the penalty of the regression, and where θ̂ starts, as in `Ridge`.
     """
 
-    ridge: float = 1.0
+    ridge: Precision = 1.0
 
     def ingredients(self) -> tuple[Ridge, Optimism]:
-        return Ridge(self.ridge), Optimism()
+        return Ridge(**self.ridge_settings()), Optimism()
 
 
 class EpsilonGreedy(_WithoutWidths):
@@ -34,14 +38,14 @@ class EpsilonGreedy(_WithoutWidths):
     Args:
         epsilon: a number, or a JAX function of the round (a float), whose values above 1 count
             as 1.
-        ridge: the penalty of the regression.
+        ridge, prior_mean: the penalty of the regression, and where θ̂ starts, as in `Ridge`.
     """
 
     epsilon: float | Schedule = 0.1
-    ridge: float = 1.0
+    ridge: Precision = 1.0
 
     def ingredients(self) -> tuple[Ridge, Epsilon]:
-        return Ridge(self.ridge), Epsilon(self.epsilon)
+        return Ridge(**self.ridge_settings()), Epsilon(self.epsilon)
 
 
 class SquareCB(_WithoutWidths):
@@ -55,11 +59,11 @@ class SquareCB(_WithoutWidths):
 
     Args:
         gamma_scale: the larger, the less it explores.
-        ridge: the penalty of the regression.
+        ridge, prior_mean: the penalty of the regression, and where θ̂ starts, as in `Ridge`.
     """
 
     gamma_scale: float = 10.0
-    ridge: float = 1.0
+    ridge: Precision = 1.0
 
     def ingredients(self) -> tuple[Ridge, InverseGap]:
-        return Ridge(self.ridge), InverseGap(self.gamma_scale)
+        return Ridge(**self.ridge_settings()), InverseGap(self.gamma_scale)

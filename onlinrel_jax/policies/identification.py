@@ -49,6 +49,7 @@ class GapPolicy(Policy):
         check_number("delta", self.delta, above=0, below=1)
         check_number("tolerance", self.tolerance, at_least=0)
         check_choice("threshold", self.threshold, THRESHOLDS)
+        check_number("ridge", self.ridge, above=0)
         self._learner()  # It checks the other settings.
 
     def parts(self) -> list[Part]:

@@ -9,6 +9,7 @@ from onlinrel_jax.core.batching import computed_once
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.composition import Recipe
 from onlinrel_jax.core.policy import Choice, Offer
+from onlinrel_jax.policies.learners.prior import Precision, WithPrior
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 from onlinrel_jax.policies.rules.information import (
     AT_A_TIME,
@@ -19,7 +20,7 @@ from onlinrel_jax.policies.rules.information import (
 from onlinrel_jax.policies.settings import count
 
 
-class IDS(Recipe):
+class IDS(Recipe, WithPrior):
     """Variance-based information-directed sampling (Russo and Van Roy, 2014).
 
     Each round draws values of θ from N(θ̂, noise_scale² V⁻¹), in opposite pairs. Let pₐ be the
@@ -35,11 +36,13 @@ class IDS(Recipe):
         samples: how many values of θ a round draws, rounded up to a multiple of 20. A round costs
             O(samples·Kd + K²d).
         ridge: the variance of the noise over the prior variance of a component of θ.
+            It may be a matrix, as in `Ridge`.
+        prior_mean: the prior's mean of θ, if it is not 0.
         noise_scale: the standard deviation of the noise.
     """
 
     samples: int = eqx.field(default=1000, static=True, converter=count("samples", least=2))
-    ridge: float = 1.0
+    ridge: Precision = 1.0
     noise_scale: float = 1.0
 
     by_features_alone = True
@@ -49,7 +52,7 @@ class IDS(Recipe):
         check_number("noise_scale", self.noise_scale, at_least=0)
 
     def ingredients(self) -> tuple[Ridge, InformationDirected]:
-        return Ridge(self.ridge), InformationDirected(self.samples, self.noise_scale)
+        return Ridge(**self.ridge_settings()), InformationDirected(self.samples, self.noise_scale)
 
     def select(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Choice:
         """The same rule, on d numbers a draw in place of K."""

@@ -12,6 +12,7 @@ from onlinrel_jax.core.defaults import UNIT, Excess, excess
 from onlinrel_jax.core.policy import Feedback, Problem
 from onlinrel_jax.policies.learners.fixed_arms import FixedArms
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
+from onlinrel_jax.policies.learners.prior import Precision, WithPrior, greatest, seen_from
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 from onlinrel_jax.policies.rules.indices import Optimism
 from onlinrel_jax.policies.settings import (
@@ -24,7 +25,7 @@ from onlinrel_jax.policies.settings import (
 )
 
 
-class LinUCB(Recipe):
+class LinUCB(Recipe, WithPrior):
     """LinUCB with one model for all arms (Li, Chu, Langford and Schapire, 2010).
 
     With V = ridge·I + Σ z zᵀ and θ̂ = V⁻¹ Σ r z over the played arms,
@@ -33,7 +34,7 @@ class LinUCB(Recipe):
 
     Args:
         alpha: the weight of exploration: a number, or a JAX function of the round (a float).
-        ridge: the penalty of the regression.
+        ridge, prior_mean: the penalty of the regression, and where θ̂ starts, as in `Ridge`.
 
     Example:
         >>> import onlinrel_jax as ol
@@ -45,19 +46,19 @@ class LinUCB(Recipe):
     """
 
     alpha: float | Schedule = 1.0
-    ridge: float = 1.0
+    ridge: Precision = 1.0
 
     def __check_init__(self) -> None:
         check_schedule("alpha", self.alpha, at_least=0)
 
     def ingredients(self) -> tuple[Ridge, Optimism]:
-        return Ridge(self.ridge), Optimism()
+        return Ridge(**self.ridge_settings()), Optimism()
 
     def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
         return at_round(self.alpha, round)
 
 
-class GPUCB(Recipe):
+class GPUCB(Recipe, WithPrior):
     """GP-UCB with a linear kernel (Srinivas, Krause, Kakade and Seeger, 2010, Theorem 1).
 
     It is LinUCB with, in round t,
@@ -67,12 +68,14 @@ class GPUCB(Recipe):
     Args:
         delta: the probability with which the bounds may fail. It may be 1.
         ridge: the variance of the noise over the prior variance of a component of θ.
+            It may be a matrix, as in `Ridge`.
+        prior_mean: the prior's mean of θ, if it is not 0.
         noise_scale: the standard deviation of the noise. If it is not given, it is 1, or more
             where the environment's noise or θ is too large for that.
     """
 
     delta: float = 0.1
-    ridge: float = 1.0
+    ridge: Precision = 1.0
     noise_scale: float = UNIT
 
     parts = Recipe.parts  # Its own init gives a state that `Ridge` can read.
@@ -82,13 +85,14 @@ class GPUCB(Recipe):
         check_number("noise_scale", self.noise_scale, at_least=0)
 
     def ingredients(self) -> tuple[Ridge, Optimism]:
-        return Ridge(self.ridge), Optimism()
+        return Ridge(**self.ridge_settings()), Optimism()
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
+        problem = seen_from(self.prior_mean, problem)
         state, spread, reach = super().init(problem, key), problem.prior_scale, jnp.ones(())
         if spread is None or problem.has_link:  # With no Gaussian prior, the first bounds hold θ.
             spread, reach = problem.linear_norm, self._quantile(state, jnp.int32(1))
-        of_theta = excess(self.noise_scale, spread, jnp.sqrt(self.ridge) / reach)
+        of_theta = excess(self.noise_scale, spread, jnp.sqrt(greatest(self.ridge)) / reach)
         return state._replace(excess=excess_for(problem, self.noise_scale)._replace(theta=of_theta))
 
     def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
@@ -105,12 +109,12 @@ class OFULState(NamedTuple):
     fit: LeastSquares
     log_det: Float[Array, ""]  # ln det V − d ln ridge, as a sum of terms that are never negative
     theta_bound: Float[Array, ""]
-    ridge: Float[Array, ""]  # That which is mixed into the fit.
+    ridge: Array  # That which is mixed into the fit.
     excess: Excess
     fixed: FixedArms | None = None
 
 
-class OFUL(Recipe):
+class OFUL(Recipe, WithPrior):
     """OFUL (Abbasi-Yadkori, Pál and Szepesvári, 2011, Theorem 2).
 
     It is LinUCB with
@@ -119,15 +123,16 @@ class OFUL(Recipe):
 
     Args:
         delta: the probability with which the bounds may fail. It may be 1.
-        ridge: the penalty of the regression.
+        ridge, prior_mean: the penalty of the regression, and where θ̂ starts, as in `Ridge`.
         noise_scale: R, the sub-Gaussian scale of the noise. If it is not given, it is 1, or the
             environment's if that is larger.
         theta_bound: S, a bound on ‖θ‖; or "oracle", for each instance's own ‖θ‖. If it is not
-            given, it is 1, or the instance's if that is larger.
+            given, it is 1, or the instance's if that is larger. With a `prior_mean` θ₀ it bounds
+            ‖θ − θ₀‖, and ‖θ‖ + ‖θ₀‖ stands for the instance's own.
     """
 
     delta: float = 0.1
-    ridge: float = 1.0
+    ridge: Precision = 1.0
     noise_scale: float = UNIT
     theta_bound: float | str = UNIT
 
@@ -140,9 +145,10 @@ class OFUL(Recipe):
         check_theta_bound(self.theta_bound)
 
     def ingredients(self) -> tuple[Ridge, Optimism]:
-        return Ridge(self.ridge), Optimism()
+        return Ridge(**self.ridge_settings()), Optimism()
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> OFULState:
+        problem = seen_from(self.prior_mean, problem)
         ridge, bound = super().init(problem, key), theta_bound_for(problem, self.theta_bound)
         more = excess_for(problem, self.noise_scale, self.theta_bound)
         return OFULState(ridge.fit, jnp.zeros(()), bound, ridge.ridge, more)
@@ -151,7 +157,7 @@ class OFUL(Recipe):
         """Alpha, for a δ that is shared among that many events."""
         noise_scale = self.noise_scale * state.excess.noise
         noise = noise_scale * jnp.sqrt(state.log_det - 2 * jnp.log(self.delta / events))
-        return noise + jnp.sqrt(self.ridge) * state.theta_bound * state.excess.theta
+        return noise + jnp.sqrt(greatest(self.ridge)) * state.theta_bound * state.excess.theta
 
     def update(self, state: OFULState, feedback: Feedback) -> OFULState:
         state = super().update(state, feedback)
@@ -159,6 +165,7 @@ class OFUL(Recipe):
 
     def adopt(self, saved: OFULState, fresh: OFULState) -> OFULState:
         state = super().adopt(saved, fresh)
-        log_det = -2 * jnp.linalg.slogdet(state.fit.root * jnp.sqrt(self.ridge))[1]
-        kept = saved.ridge == self.ridge  # The sum is the more exact.
+        fresh_root = LeastSquares.from_ridge(len(state.fit.theta), fresh.ridge).root
+        log_det = -2 * jnp.linalg.slogdet(jnp.linalg.solve(fresh_root, state.fit.root))[1]
+        kept = (saved.ridge == fresh.ridge).all()  # The sum is the more exact.
         return state._replace(log_det=jnp.where(kept, saved.log_det, log_det.clip(0)))

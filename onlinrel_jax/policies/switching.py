@@ -27,6 +27,7 @@ from onlinrel_jax.core.probabilities import only
 from onlinrel_jax.core.state import freeze, thaw
 from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
+from onlinrel_jax.policies.learners.prior import Precision, WithPrior, penalty
 from onlinrel_jax.policies.linucb import OFUL
 
 
@@ -72,11 +73,12 @@ class RarelySwitching(Policy):
         return [playing, Part(self.policy, lambda state: state.latest)]
 
     def init(self, problem: Problem, key: PRNGKeyArray) -> SwitchingState:
-        (policy_key, own_key), ridge = random.split(key), getattr(self.policy, "ridge", 1.0)
+        policy_key, own_key = random.split(key)
+        ridge = penalty(problem.dim, getattr(self.policy, "ridge", 1.0))
         state = self.policy.init(problem, policy_key)
         batch = Batch(state, jnp.int32(1), jnp.int32(1), jnp.zeros(()))
         gauge = LeastSquares.from_ridge(problem.dim, ridge)
-        return SwitchingState(state, batch, gauge, jnp.asarray(ridge, float), own_key)
+        return SwitchingState(state, batch, gauge, ridge, own_key)
 
     def select(self, state: SwitchingState, offer: Offer, key: PRNGKeyArray) -> Choice:
         return self.policy.select(*self._in_batch(state, offer))
@@ -142,19 +144,19 @@ def _as_the_batch_began(state: SwitchingState, offer: Offer) -> Offer:
     return dataclasses.replace(offer, round=state.batch.round)
 
 
-class RarelySwitchingOFUL(Wrapper):
+class RarelySwitchingOFUL(Wrapper, WithPrior):
     """Rarely switching OFUL (Abbasi-Yadkori, Pál and Szepesvári, 2011, section 5.1).
 
     It is OFUL with an ellipsoid that is renewed only when det V has grown by the factor `growth`.
     On fixed arms it plays one arm between renewals. The trace "batches" counts them.
 
     Args:
-        delta, ridge, noise_scale, theta_bound: as in OFUL.
+        delta, ridge, noise_scale, theta_bound, prior_mean: as in OFUL.
         growth: the paper's 1 + C.
     """
 
     delta: float = 0.1
-    ridge: float = 1.0
+    ridge: Precision = 1.0
     noise_scale: float = UNIT
     theta_bound: float | str = UNIT
     growth: float = 2.0
@@ -164,5 +166,5 @@ class RarelySwitchingOFUL(Wrapper):
 
     @property
     def inner(self) -> RarelySwitching:
-        oful = OFUL(self.delta, self.ridge, self.noise_scale, self.theta_bound)
-        return RarelySwitching(oful, self.growth)
+        settings = self.delta, self.ridge, self.noise_scale, self.theta_bound
+        return RarelySwitching(OFUL(*settings, prior_mean=self.prior_mean), self.growth)

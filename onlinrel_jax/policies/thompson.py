@@ -16,6 +16,7 @@ from onlinrel_jax.core.normal import Normal
 from onlinrel_jax.core.policy import Choice, Feedback, Offer, Policy, Problem, Symptom, best_arm
 from onlinrel_jax.core.rounding import Lost
 from onlinrel_jax.policies.learners.least_squares import LeastSquares
+from onlinrel_jax.policies.learners.prior import Precision, WithPrior
 from onlinrel_jax.policies.learners.ridge import Ridge, RidgeState
 from onlinrel_jax.policies.rules.indices import Sampling
 from onlinrel_jax.policies.settings import Optimizer, Schedule, at_round, check_schedule
@@ -26,7 +27,7 @@ _LAGS = (
 )
 
 
-class LinTS(Recipe):
+class LinTS(Recipe, WithPrior):
     """Linear Thompson sampling (Agrawal and Goyal, 2013).
 
     With V = ridge·I + Σ z zᵀ and θ̂ = V⁻¹ Σ r z, each round plays the highest θ·z for a new
@@ -39,10 +40,12 @@ class LinTS(Recipe):
         scale: for the exact posterior, the standard deviation of the noise. It may also be a JAX
             function of the round (a float).
         ridge: for the exact posterior, the variance of the noise over that of a component of θ.
+            It may be a matrix, as in `Ridge`.
+        prior_mean: the prior's mean of θ, if it is not 0.
     """
 
     scale: float | Schedule = 1.0
-    ridge: float = 1.0
+    ridge: Precision = 1.0
 
     by_features_alone = True
 
@@ -50,14 +53,14 @@ class LinTS(Recipe):
         check_schedule("scale", self.scale, at_least=0)
 
     def ingredients(self) -> tuple[Ridge, Sampling]:
-        return Ridge(self.ridge), Sampling()
+        return Ridge(**self.ridge_settings()), Sampling()
 
     def radius(self, state: RidgeState, round: Int[Array, ""]) -> Float[Array, ""]:
         return at_round(self.scale, round)
 
     def sample(self, state: RidgeState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         scale = at_round(self.scale, offer.round)
-        return Ridge(self.ridge).sample(state, self.shown(offer), key, scale)
+        return Ridge(**self.ridge_settings()).sample(state, self.shown(offer), key, scale)
 
     def normal_posterior(self, state: RidgeState, offer: Offer) -> Normal:
         return state.fit.normal(self.shown(offer).features, at_round(self.scale, offer.round))

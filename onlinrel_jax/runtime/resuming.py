@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from onlinrel_jax.core.component import describe, without_defaults
+from onlinrel_jax.core.component import are_alike, describe, without_defaults
 from onlinrel_jax.core.defaults import DefaultNumber, DefaultText
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.result import DIMS, STOPPED_AFTER
@@ -83,7 +83,7 @@ class Resumption:
                 owner = f"policy {label!r} or its metrics" if label else "the environment"
                 settings[f"code for {owner}"] = code, self._call["code"].get(label)
         for name, (now, before) in settings.items():
-            if now != before:
+            if not are_alike(now, before):
                 raise SettingError(
                     f"resume was simulated with another {name}, and can only go on as it began. To "
                     "carry what a policy has learnt into other settings, use ol.WarmStart"

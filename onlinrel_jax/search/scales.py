@@ -63,12 +63,56 @@ class Interval(NamedTuple):
         return self.low + (self.high - self.low) * float(expit(place))
 
 
+_LINE = Interval(-math.inf, math.inf)
+
+
 class Setting(NamedTuple):
-    """A number or an array within a policy."""
+    """A number or an array within a policy. It is moved element by element."""
 
     path: tuple[Any, ...]  # Of fields, indices and keys.
     start: Any
     default: Any
+    is_signed: bool = False
+
+    def free_numbers(self, name: str, ends: Any) -> list[tuple[float, Positive | Interval]]:
+        """Each with its scale."""
+        starts, numbers = np.asarray(self.start, float), []
+        has_default = _is_numeric(self.default) and np.shape(self.default) == starts.shape
+        defaults = np.asarray(self.default if has_default else starts, float)
+        ends = _LINE if ends is None and self.is_signed else ends
+        for index in np.ndindex(starts.shape):
+            label, start = f"{name}{list(index) or ''}", starts.item(index)
+            typical = defaults.item(index) if defaults[index] > 0 else start
+            if ends is None and not (start >= 0 and 0 < typical < math.inf):
+                raise SettingError(f"{label} is not positive: {_hint(name)}")
+            numbers.append(
+                (start, Positive(typical / 4) if ends is None else _interval(label, start, ends))
+            )
+        return numbers
+
+    def value(self, numbers: np.ndarray) -> Any:
+        return numbers.reshape(np.shape(self.start)) if np.ndim(self.start) else numbers.item()
+
+
+class Definite(Setting):
+    """A positive definite matrix, LLᵀ. The squares of L's diagonal are moved, and the rest of each
+    row relative to its diagonal. So it stays symmetric and definite."""
+
+    def free_numbers(self, name: str, ends: Any) -> list[tuple[float, Positive | Interval]]:
+        if ends is not None:
+            raise SettingError(
+                f"{name} is a matrix, which is kept positive definite: give no range"
+            )
+        root = np.linalg.cholesky(np.asarray(self.start, float))
+        slopes = (root / root.diagonal()[:, None])[np.tril_indices(len(root), -1)]
+        sizes = [(x, Positive(x / 4, (1e-3, 10))) for x in root.diagonal() ** 2]
+        return [*sizes, *((x, _LINE) for x in slopes)]
+
+    def value(self, numbers: np.ndarray) -> Any:
+        root = np.eye(dim := len(self.start))
+        root[np.tril_indices(dim, -1)] = numbers[dim:]
+        root *= np.sqrt(numbers[:dim, None])
+        return root @ root.T
 
 
 class Space:
@@ -80,34 +124,26 @@ class Space:
         if not given:
             raise SettingError("over is empty: name a setting to tune")
         self.policy, self.settings = policy, _chosen(policy, list(given))
-        self.sizes = [np.size(x.start) for x in self.settings.values()]
-        if (total := sum(self.sizes)) > _MOST_NUMBERS:
+        if (total := sum(np.size(x.start) for x in self.settings.values())) > _MOST_NUMBERS:
             raise SettingError(
                 f"over names {total:,} numbers, and tune can move at most {_MOST_NUMBERS:,}: "
                 "let the policy compute its array from fewer"
             )
-        self.labels: list[str] = []
+        self.sizes: list[int] = []
         self.start: list[float] = []
         self.scales: list[Positive | Interval] = []
         for name, ends in given.items():
             self._add(name, ends)
 
     def _add(self, name: str, ends: Any) -> None:
-        starts, default = np.asarray(self.settings[name].start, float), self.settings[name].default
-        has_default = _is_numeric(default) and np.shape(default) == starts.shape
-        defaults, scales = np.asarray(default if has_default else starts, float), []
-        for index in np.ndindex(starts.shape):
-            label, start = f"{name}{list(index) or ''}", starts.item(index)
-            typical = defaults.item(index) if defaults[index] > 0 else start
-            if ends is None and not (start >= 0 and 0 < typical < math.inf):
-                raise SettingError(f"{label} is not positive: {_hint(name)}")
-            scales.append(Positive(typical / 4) if ends is None else _interval(label, start, ends))
-            self.labels.append(label)
-            self.start.append(scales[-1].place(start))
-        self.scales += scales
+        numbers = self.settings[name].free_numbers(name, ends)
+        self.sizes.append(len(numbers))
+        self.start += [scale.place(start) for start, scale in numbers]
+        self.scales += [scale for _, scale in numbers]
         try:
-            for far in (-10, 10):
-                self.policy_with({name: np.reshape([x.value(far) for x in scales], starts.shape)})
+            for far in () if isinstance(self.settings[name], Definite) else (-10, 10):
+                values = np.array([scale.value(far) for _, scale in numbers])
+                self.policy_with({name: self.settings[name].value(values)})
         except SettingError as error:
             raise SettingError(f"tuning could make {name} invalid: {_hint(name)}") from error
         except TypeError as error:
@@ -115,15 +151,16 @@ class Space:
             raise SettingError(f"{name} cannot be changed ({error}): {cure}") from error
 
     def numbers_at(self, point: Any) -> dict[str, float]:
-        places = zip(self.labels, self.scales, np.asarray(point).tolist(), strict=True)
-        return {label: scale.value(place) for label, scale, place in places}
+        return {
+            f"{name}{list(index) or ''}": float(number)
+            for name, value in self.settings_at(point).items()
+            for index, number in np.ndenumerate(value)
+        }
 
     def settings_at(self, point: Any) -> dict[str, Any]:
-        parts = np.split(np.array([*self.numbers_at(point).values()]), np.cumsum(self.sizes)[:-1])
-        return {
-            name: part.reshape(np.shape(setting.start)) if np.ndim(setting.start) else part.item()
-            for (name, setting), part in zip(self.settings.items(), parts, strict=True)
-        }
+        places = zip(self.scales, np.asarray(point).tolist(), strict=True)
+        parts = np.split(np.array([x.value(at) for x, at in places]), np.cumsum(self.sizes)[:-1])
+        return {k: x.value(part) for (k, x), part in zip(self.settings.items(), parts, strict=True)}
 
     def policy_with(self, values: Mapping[str, Any]) -> Policy:
         policy = self.policy
@@ -143,7 +180,9 @@ def _chosen(policy: Policy, names: list[Any]) -> dict[str, Setting]:
         for key, value, default, is_static in _parts(owner):
             path = (*above, key)
             name = ".".join(map(str, path)) if by_path or key in free else key
-            if not _is_numeric(value):
+            if value is None:
+                obstacles[name] = "it is None, so give it a value to start from"
+            elif not _is_numeric(value):
                 if not is_static and isinstance(value, Component | tuple | list | dict):
                     owners.append((path, value, by_path))
             elif not jnp.issubdtype(np.asarray(value).dtype, jnp.floating):
@@ -154,7 +193,11 @@ def _chosen(policy: Policy, names: list[Any]) -> dict[str, Setting]:
             elif is_static:
                 obstacles[name] = "it is static, so each value would need a compilation"
             else:
-                free[name] = Setting(path, value, default)
+                is_matrix = key in getattr(owner, "matrix_settings", ()) and np.ndim(value) == 2
+                kind = Definite if is_matrix else Setting
+                free[name] = kind(
+                    path, value, default, key in getattr(owner, "signed_settings", ())
+                )
     for name in names:
         if isinstance(name, str) and name in obstacles and name not in free:
             raise SettingError(f"{name} cannot be tuned: {obstacles[name]}")

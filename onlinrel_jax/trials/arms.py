@@ -131,6 +131,8 @@ def _as_trials(runs: Any, columns: dict[str, Any]) -> Trials:
         known = logs.COLUMNS if isinstance(runs, pd.DataFrame) else ()
         if name not in known:
             raise SettingError(f"estimate_arms has no setting {name!r} for a {type(runs).__name__}")
+    if isinstance(runs, Trials):
+        return runs
     if isinstance(runs, pd.DataFrame):
         return logs.of_frame(runs, **columns)
     if isinstance(runs, LoggedBandit):

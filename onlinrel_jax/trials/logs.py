@@ -13,7 +13,7 @@ from onlinrel_jax.data import frames, logs
 from onlinrel_jax.data.columns import as_text, find_column, named_like, place, required_numbers
 from onlinrel_jax.data.files import read_table
 from onlinrel_jax.data.formats.source import FileFormat
-from onlinrel_jax.data.probabilities import probabilities_in
+from onlinrel_jax.data.probabilities import probabilities_in, with_propensities
 from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.environments.tables import split_options
 from onlinrel_jax.trials.records import Trials, in_waves
@@ -54,7 +54,9 @@ def of_frame(
         raise SettingError("arm and reward must be different columns")
     plays = logs.checked_plays(played, frame.attrs.get("arms") if arms is None else arms, None)
     plays, chances = probabilities_in(table, probabilities, played, plays, arms is not None)
-    own = column("propensity", propensity, "" if chances is not None else "propensity")
+    own = column("propensity", propensity, "propensity")
+    if chances is not None:
+        chances, own = with_propensities(chances, own, plays, table.index)[0], None
     own = None if own is None else logs.checked_propensities(own, plays)
     rows, runs = _in_runs(table, column("order", order, "round"))
     features = table.filter(regex=r"^(arm\d+_)?x\d+$").to_numpy()[rows]  # As `export_log` names.

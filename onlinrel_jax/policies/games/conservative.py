@@ -14,6 +14,7 @@ from onlinrel_jax.core.needs import Need
 from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.policy import Bounds, Choice, Feedback, Offer, Problem, Trace
 from onlinrel_jax.policies.games.one_model import OneModel
+from onlinrel_jax.policies.learners.prior import Precision, WithPrior
 from onlinrel_jax.policies.linucb import OFUL, OFULState
 from onlinrel_jax.policies.settings import needs_of_delta
 
@@ -24,7 +25,7 @@ class CautiousState(NamedTuple):
     slack: Compensated  # The baseline's means in the other rounds, less the floor.
 
 
-class ConservativeLinUCB(OneModel):
+class ConservativeLinUCB(OneModel, WithPrior):
     """Conservative linear UCB (Kazerouni, Ghavamzadeh, Abbasi-Yadkori and Van Roy, 2017).
 
     It plays OFUL's arm if that is safe, and otherwise the baseline. Let x be the sum of that arm's
@@ -36,11 +37,11 @@ class ConservativeLinUCB(OneModel):
     never broken. The trace "cautious" is 1 in the rounds in which it fell back.
 
     Args:
-        delta, ridge, noise_scale, theta_bound: as in OFUL.
+        delta, ridge, noise_scale, theta_bound, prior_mean: as in OFUL.
     """
 
     delta: float = 0.1
-    ridge: float = 1.0
+    ridge: Precision = 1.0
     noise_scale: float = UNIT
     theta_bound: float | str = UNIT
 
@@ -49,7 +50,8 @@ class ConservativeLinUCB(OneModel):
 
     @property
     def optimist(self) -> OFUL:
-        return OFUL(self.delta, self.ridge, self.noise_scale, self.theta_bound)
+        settings = self.delta, self.ridge, self.noise_scale, self.theta_bound
+        return OFUL(*settings, prior_mean=self.prior_mean)
 
     def parts(self) -> list[Part]:
         return [Part(self.optimist, lambda state: state.optimist)]

@@ -1,6 +1,6 @@
 """Recursive least squares in square-root form, at O(d²) an update."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -30,7 +30,10 @@ class LeastSquares(NamedTuple):
     lost: Lost | None = None  # Of θ. A fit that lives for one round needs none.
 
     @classmethod
-    def from_ridge(cls, dim: int, ridge: float) -> "LeastSquares":
+    def from_ridge(cls, dim: int, ridge: Any) -> "LeastSquares":
+        """`ridge` is a number, or V₀ with the first θ as one more row."""
+        if jnp.ndim(ridge):
+            return cls.from_gram(ridge[:-1], ridge[-1])._replace(theta=ridge[-1])
         theta = jnp.zeros(dim)
         return cls(jnp.eye(dim) / jnp.sqrt(ridge), theta, jnp.zeros(()), Lost.nothing(theta))
 
@@ -79,9 +82,14 @@ class LeastSquares(NamedTuple):
         theta, lost = self.lost.added(self.theta, step) if self.lost else (self.theta + step, None)
         return LeastSquares(self.root - jnp.outer(gain, shrink * whitened), theta, leverage, lost)
 
-    def with_ridge(self, new: ArrayLike, old: Float[Array, ""]) -> "LeastSquares":
-        """The fit to the same data under another ridge, V' = V + (new − old)·I."""
+    def with_ridge(self, new: Any, old: Array) -> "LeastSquares":
+        """The fit to the same data under another ridge of the same shape."""
         change, axes = new - old, jnp.eye(len(self.theta))
+        if jnp.ndim(change):
+            whitened = axes + self.root.T @ change[:-1] @ self.root
+            root = self.root @ LeastSquares.from_gram(whitened, self.theta).root
+            pull = new[:-1] @ (new[-1] - self.theta) - old[:-1] @ (old[-1] - self.theta)
+            return self._replace(root=root, theta=self.theta + root @ (pull @ root))
         whitened = axes + change * self.root.T @ self.root  # rootᵀ V' root
         root = self.root @ LeastSquares.from_gram(whitened, self.theta).root
         return self._replace(root=root, theta=self.theta - change * root @ (self.theta @ root))

@@ -5,23 +5,23 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.defaults import Excess
 from onlinrel_jax.core.normal import Normal
 from onlinrel_jax.core.policy import Bounds, Feedback, Learner, Offer, Problem
 from onlinrel_jax.policies.learners.fixed_arms import FixedArms, absorbed, belief
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
+from onlinrel_jax.policies.learners.prior import Precision, WithPrior, penalty
 
 
 class RidgeState(NamedTuple):
     fit: LeastSquares
     arms: Float[Array, ""]
-    ridge: Float[Array, ""]  # That which is mixed into the fit.
+    ridge: Array  # That which is mixed into the fit.
     fixed: FixedArms | None = None
     excess: Excess | None = None  # For a policy that states a δ.
 
 
-class Ridge(Learner):
+class Ridge(Learner, WithPrior):
     """Ridge regression. With V = ridge·I + Σ z zᵀ and θ̂ = V⁻¹ Σ r z over the played arms,
 
         estimate = θ̂·z,    width = sqrt(zᵀV⁻¹z),
@@ -30,19 +30,27 @@ class Ridge(Learner):
     a matrix R with V⁻¹ = RRᵀ.
 
     Args:
-        ridge: the penalty of the regression.
+        ridge: the penalty of the regression. A positive definite matrix [dim, dim] takes the place
+            of ridge·I: it is the prior's precision, times the variance of the noise.
+        prior_mean: θ₀, where θ̂ starts, if not at 0. Then θ̂ = V⁻¹ (ridge·θ₀ + Σ r z).
+
+    Example:
+        >>> import onlinrel_jax as ol
+        >>> policy = ol.LinUCB(ridge=[(3, 0), (0, 1)], prior_mean=[1, 2])
+        >>> agent = ol.Agent(policy, dim=2, arms=2, horizon=10)
+        >>> agent.observe([(1, 0), (0, 1)], 0, 5.0)
+        >>> print(agent.explain([(1, 0), (0, 1)]).estimate.round(4))
+        [2. 2.]
     """
 
-    ridge: float = 1.0
+    ridge: Precision = 1.0
 
     by_features_alone = True
 
-    def __check_init__(self) -> None:
-        check_number("ridge", self.ridge, above=0)
-
     def init(self, problem: Problem, key: PRNGKeyArray) -> RidgeState:
-        fit = LeastSquares.from_ridge(problem.dim, self.ridge)
-        return RidgeState(fit, jnp.asarray(problem.arms, float), jnp.asarray(self.ridge, float))
+        ridge = penalty(problem.dim, **self.ridge_settings())
+        fit = LeastSquares.from_ridge(problem.dim, ridge)
+        return RidgeState(fit, jnp.asarray(problem.arms, float), ridge)
 
     def bounds(self, state: RidgeState, offer: Offer) -> Bounds:
         return belief(state.fit, state.fixed, offer)
@@ -63,7 +71,7 @@ class Ridge(Learner):
         return state._replace(fixed=FixedArms.of(state.fit, features))
 
     def adopt(self, saved: RidgeState, fresh: RidgeState) -> RidgeState:
-        return fresh._replace(fit=saved.fit.with_ridge(self.ridge, saved.ridge))
+        return fresh._replace(fit=saved.fit.with_ridge(fresh.ridge, saved.ridge))
 
     def faults(self, state: RidgeState) -> dict[str, Bool[Array, ""]]:
         return {TOO_LARGE: state.fit.lost_precision()}
