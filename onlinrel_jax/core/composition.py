@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_kind
+from onlinrel_jax.core.normal import Formula
 from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.core.policy import Bounds, Choice, Chooser, Learner, Offer, Policy, highest_score
 from onlinrel_jax.core.probabilities import by_formula
@@ -43,7 +44,7 @@ class Composition(Wrapper):
             check_kind(f"what {name}.choose returns", choice, Choice)
         return dataclasses.replace(choice, note=self.note_for(state, offer, choice.arm))
 
-    def arm_probabilities(self, state: Any, offer: Offer) -> Float[Array, " arms"] | None:
+    def arm_probabilities(self, state: Any, offer: Offer) -> Formula:
         return by_formula(self.ingredients()[1], Belief.of(self, state, offer), offer)
 
     def _has_an_index(self) -> bool:

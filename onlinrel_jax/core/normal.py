@@ -1,13 +1,17 @@
-"""A posterior that is normal, under which the chance that one of two arms wins has a formula."""
+"""Scores that are normal: how often each arm has the highest is then quick to find."""
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax.scipy.special import erfc
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from onlinrel_jax.core import random
+from onlinrel_jax.core.batching import computed_once, repeat
 from onlinrel_jax.core.overrides import still_holds
-from onlinrel_jax.core.ties import tie_shares
+from onlinrel_jax.core.ties import least_tied, tie_shares
+
+_ABREAST, _MOST_ARMS_TO_REDUCE = 10, 8
 
 
 class Normal(NamedTuple):
@@ -16,14 +20,43 @@ class Normal(NamedTuple):
     means: Float[Array, " arms"]
     loadings: Float[Array, "arms causes"]
 
-    def chances_of_best(self, available: Bool[Array, " arms"]) -> Float[Array, " arms"] | None:
-        """None for more than two arms."""
-        if len(self.means) != 2:
-            return None
+    def chances_of_two(self, available: Bool[Array, " 2"]) -> Float[Array, " 2"]:
         sd = jnp.linalg.norm(self.loadings[0] - self.loadings[1])
-        lags = (self.means[::-1] - self.means) / jnp.where(sd > 0, sd, 1)
-        is_open = available.all() & (sd > 0)
-        return jnp.where(is_open, erfc(lags / 2**0.5) / 2, tie_shares(self.means, available))
+        lead = (self.means[0] - self.means[1]) / jnp.where(sd > 0, sd, 1)
+        upset = erfc(jnp.abs(lead) / 2**0.5) / 2
+        chances = jnp.where(jnp.arange(2) == (lead >= 0), upset, 1 - upset)
+        return jnp.where(available.all() & (sd > 0), chances, tie_shares(self.means, available))
+
+    def wins(self, available: Bool[Array, " arms"], key: PRNGKeyArray, draws: int) -> Array:
+        """In so many draws. A tie is a win for all in it."""
+        means = computed_once(jnp.where(available, self.means, -jnp.inf))
+        loadings, seed = computed_once(self._against_the_first()), random.bits(key, (2,))
+
+        def add(turn: Array, wins: Array) -> Array:
+            pair = random.quick_normal_pair(seed, turn, loadings.shape[1] * _ABREAST)
+            for half, noise in enumerate(pair):
+                scores = computed_once(means[:, None] + loadings @ noise.reshape(-1, _ABREAST))
+                counts = _ABREAST * (2 * turn + half) + jnp.arange(_ABREAST) < draws
+                bar = computed_once(jnp.where(counts, least_tied(scores.max(0)), jnp.inf))
+                wins += (scores >= bar).astype(float).sum(1)
+            return wins
+
+        return repeat(-(-draws // (2 * _ABREAST)), add, jnp.zeros_like(means))
+
+    def _against_the_first(self) -> Array:
+        """Only differences decide, and by Gram and Schmidt those of K arms have K − 1 causes."""
+        rest, columns = self.loadings - self.loadings[0], []
+        if not 1 < len(rest) <= min(rest.shape[1], _MOST_ARMS_TO_REDUCE):
+            return self.loadings
+        for arm in range(1, len(rest)):
+            axis = rest[arm] / jnp.maximum(jnp.linalg.norm(rest[arm]), 1e-18)
+            columns.append(rest @ axis)
+            rest -= jnp.outer(columns[-1], axis)
+        return jnp.stack(columns, 1)
+
+
+# What a policy or a rule knows of its choice: all arms' probabilities, or its scores' distribution.
+Formula = Float[Array, " arms"] | Normal | None
 
 
 def normal_of(learner: Any, state: Any, offer: Any) -> Normal | None:

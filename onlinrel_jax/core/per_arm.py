@@ -13,7 +13,7 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import put, take
 from onlinrel_jax.core.composition import Composition
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.normal import Normal, normal_of
+from onlinrel_jax.core.normal import Formula, Normal, normal_of
 from onlinrel_jax.core.overrides import check_inherited, inherits, owner_of, still_holds
 from onlinrel_jax.core.parts import Faults, Part, family, name_of
 from onlinrel_jax.core.policy import (
@@ -154,7 +154,7 @@ class Copies(Policy):
         chosen = None if models is None else state._replace(models=models)
         return Choice(best.arm, note=of_arm(notes, best.arm), saw_nan=best.saw_nan, state=chosen)
 
-    def arm_probabilities(self, state: CopiesState, offer: Offer) -> Array | None:
+    def arm_probabilities(self, state: CopiesState, offer: Offer) -> Formula:
         policy = as_policy(self.learner)
         formula, rule = type(policy).arm_probabilities, policy.rule()
         if not still_holds(policy, "arm_probabilities", "select scores"):

@@ -18,7 +18,7 @@ from onlinrel_jax.core.batching import shortcut
 from onlinrel_jax.core.component import Component, changed
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.needs import Need
-from onlinrel_jax.core.normal import Normal
+from onlinrel_jax.core.normal import Formula, Normal
 from onlinrel_jax.core.overrides import inherits, is_overridden
 from onlinrel_jax.core.parts import (
     Faults,
@@ -238,7 +238,7 @@ class Policy(Learner):
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
         """Choose an available arm."""
 
-    def arm_probabilities(self, state: Any, offer: Offer) -> Float[Array, " arms"] | None:
+    def arm_probabilities(self, state: Any, offer: Offer) -> Formula:
         """Each arm's probability in `select`, if there is a formula. Else they come from draws."""
         return None
 

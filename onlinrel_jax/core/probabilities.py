@@ -13,14 +13,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from onlinrel_jax.core import random
-from onlinrel_jax.core.batching import repeat, take
+from onlinrel_jax.core.batching import repeat, take, when
+from onlinrel_jax.core.normal import Formula, Normal
 from onlinrel_jax.core.overrides import still_holds
 from onlinrel_jax.core.policy import Choice, Offer, Policy, best_arm, one_arm
 
 SAMPLES = 100
 
 
-def by_formula(chooser: Any, *arguments: Any) -> Float[Array, " arms"] | None:
+def by_formula(chooser: Any, *arguments: Any) -> Formula:
     """A policy's or a rule's `arm_probabilities`, unless a subclass chooses in another way."""
     holds = still_holds(chooser, "arm_probabilities", "select scores choose")
     return chooser.arm_probabilities(*arguments) if holds else None
@@ -29,7 +30,10 @@ def by_formula(chooser: Any, *arguments: Any) -> Float[Array, " arms"] | None:
 def known(policy: Policy, state: Any, offer: Offer, choice: Choice) -> Float[Array, " arms"] | None:
     if choice.probabilities is not None:
         return jnp.asarray(choice.probabilities, float)
-    if (exact := by_formula(policy, state, offer)) is None:
+    exact = by_formula(policy, state, offer)
+    if isinstance(exact, Normal):
+        exact = exact.chances_of_two(offer.available) if len(offer.available) == 2 else None
+    if exact is None:
         return None
     # Scores that are computed twice may round apart at the edge of a tie.
     return jnp.where(take(exact, choice.arm) == 0, only(choice.arm, offer), exact)
@@ -55,8 +59,14 @@ def probabilities_of(
         scores = policy.scores(state, offer, key)  # type: ignore[attr-defined]
         return only(best_arm(scores, offer.available, tie_key).arm, offer)
 
-    draw = of_scores if policy.plays_scores() else of_select
-    return summed_draws(draw, first, key, samples - 1) / samples
+    def drawn() -> Array:
+        draw = of_scores if policy.plays_scores() else of_select
+        return summed_draws(draw, first, key, samples - 1)
+
+    if not isinstance(normal := by_formula(policy, state, offer), Normal):
+        return drawn() / samples
+    wins = first + normal.wins(offer.available, key, samples - 1)
+    return when(wins.sum() != samples, drawn, wins) / samples  # Ties need lots.
 
 
 def summed_draws(

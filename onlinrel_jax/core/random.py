@@ -114,6 +114,14 @@ def normal_at(key: PRNGKeyArray, size: int, index: Array) -> Float32[Array, ""]:
     return computed_once(radius * _sine(phase + is_second * np.uint32(2**30)))
 
 
+def quick_normal_pair(seed: UInt32[Array, " 2"], turn: Array, size: int) -> list[Array]:
+    """Two standard normal vectors for each turn, from SplitMix, for draws that are only counted."""
+    places = turn.astype(jnp.uint32) * size + jnp.arange(size, dtype=jnp.uint32)
+    length, phase = (computed_once(mixed(word + places * np.uint32(0x9E3779B9))) for word in seed)
+    radius = computed_once(jnp.sqrt(2 * _exponential(length)))
+    return [computed_once(radius * _sine(phase + np.uint32(x))) for x in (0, 2**30)]
+
+
 def student(key: PRNGKeyArray, df: ArrayLike, shape: Shape = ()) -> Float32[Array, "..."]:
     """Student's t with `df` degrees of freedom, by Bailey's polar transform (1994)."""
     return _student(*bits(key, (2, *shape)), df=jnp.asarray(df, jnp.float32))

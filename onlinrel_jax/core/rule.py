@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from onlinrel_jax.core.component import Component
-from onlinrel_jax.core.normal import Normal, normal_of
+from onlinrel_jax.core.normal import Formula, Normal, normal_of
 from onlinrel_jax.core.policy import Choice, Learner, Offer, highest_score
 
 
@@ -46,7 +46,7 @@ class Rule(Component):
     def choose(self, belief: Belief, offer: Offer, key: PRNGKeyArray) -> Choice:
         """Choose an available arm."""
 
-    def arm_probabilities(self, belief: Belief, offer: Offer) -> Float[Array, " arms"] | None:
+    def arm_probabilities(self, belief: Belief, offer: Offer) -> Formula:
         """Each arm's probability in `choose`, if there is a formula. Else they come from draws."""
         return None
 

@@ -9,7 +9,7 @@ import equinox as eqx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.normal import Normal, normal_of
+from onlinrel_jax.core.normal import Formula, Normal, normal_of
 from onlinrel_jax.core.overrides import check_inherited, inherits, owner_of
 from onlinrel_jax.core.parts import Part, ready_for
 from onlinrel_jax.core.policy import (
@@ -82,7 +82,7 @@ class Wrapper(Policy):
     def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return self.inner.scores(state, self.shown(offer), key)
 
-    def arm_probabilities(self, state: Any, offer: Offer) -> Float[Array, " arms"] | None:
+    def arm_probabilities(self, state: Any, offer: Offer) -> Formula:
         return by_formula(as_policy(self.inner), state, self.shown(offer))
 
     def plays_scores(self) -> bool:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.composition import Recipe
+from onlinrel_jax.core.normal import Formula
 from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem, of_plain_scores
 from onlinrel_jax.policies.learners.logistic import (
@@ -105,10 +106,9 @@ class LogisticThompson(Recipe):
         learner: Any = self.inner
         return self.shown(offer).features @ learner.posterior(state).draw(key, self.scale)
 
-    def arm_probabilities(self, state: Any, offer: Offer) -> Float[Array, " arms"] | None:
+    def arm_probabilities(self, state: Any, offer: Offer) -> Formula:
         learner: Any = self.inner
-        logits = learner.posterior(state).normal(self.shown(offer).features, self.scale)
-        return logits.chances_of_best(offer.available)
+        return learner.posterior(state).normal(self.shown(offer).features, self.scale)
 
     def sample(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return sigmoid(self.scores(state, offer, key))

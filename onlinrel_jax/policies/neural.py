@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import when
 from onlinrel_jax.core.checks import check_number
+from onlinrel_jax.core.normal import Formula
 from onlinrel_jax.core.policy import Bounds, Feedback, IndexPolicy, Offer, Problem
 from onlinrel_jax.policies.learners.least_squares import TOO_LARGE, LeastSquares
 from onlinrel_jax.policies.learners.tally import Tally, tally_for
@@ -86,9 +87,8 @@ class NeuralLinear(IndexPolicy):
     def scores(self, state: NeuralState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return _phi(state.model.layers, offer.features) @ state.model.fit.draw(key, self.scale)
 
-    def arm_probabilities(self, state: NeuralState, offer: Offer) -> Float[Array, " arms"] | None:
-        scores = state.model.fit.normal(_phi(state.model.layers, offer.features), self.scale)
-        return scores.chances_of_best(offer.available)
+    def arm_probabilities(self, state: NeuralState, offer: Offer) -> Formula:
+        return state.model.fit.normal(_phi(state.model.layers, offer.features), self.scale)
 
     def sample(self, state: NeuralState, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
         return self.scores(state, offer, key)

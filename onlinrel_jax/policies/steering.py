@@ -72,6 +72,7 @@ class Floor(Steering):
         minimum: f: a number up to 1/K, or a JAX function of the round (a float), whose values above
             1/K count as 1/K.
         samples: the choices from which p is found, where it has no formula.
+        decay: α, for a floor that falls as minimum · t^−α. Theirs has minimum=1/K and decay=0.7.
 
     Example:
         >>> import onlinrel_jax as ol
@@ -83,9 +84,11 @@ class Floor(Steering):
 
     minimum: float | Schedule = 0.05
     samples: int = eqx.field(default=SAMPLES, static=True, converter=count("samples"))
+    decay: float = 0.0
 
     def __check_init__(self) -> None:
         check_schedule("minimum", self.minimum, at_least=0, at_most=1)
+        check_number("decay", self.decay, at_least=0, below=1)
 
     def check_problem(self, problem: Problem) -> None:
         if is_number(self.minimum) and self.minimum * problem.arms > 1 + 1e-6:  # type: ignore[operator]
@@ -95,13 +98,13 @@ class Floor(Steering):
             )
 
     def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Any:
-        draws_key, coins_key = random.split(key)
-        own = probabilities_of(self.policy, state, offer, choice, draws_key, self.samples)
+        own = probabilities_of(self.policy, state, offer, choice, key, self.samples)
         arms = offer.available.sum().astype(float)
-        floor = jnp.minimum(at_round(self.minimum, offer.round), 1 / arms)
+        floor = at_round(self.minimum, offer.round) * offer.round.astype(float) ** -self.decay
+        floor = jnp.minimum(floor, 1 / arms)
         above = jnp.maximum(own - floor, 0)
         spare = jnp.maximum(1 - arms * floor, 0) / jnp.maximum(above.sum(), 1e-30)
-        return _with_fewest_changes(choice, own, offer.available * floor + spare * above, coins_key)
+        return _with_fewest_changes(choice, own, offer.available * floor + spare * above, random.after(key, 1))
 
 
 class TopTwo(Steering):
@@ -130,10 +133,9 @@ class TopTwo(Steering):
             raise SettingError(f"policy must play its highest score, and {self.policy!r} may not")
 
     def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Any:
-        draws_key, coins_key = random.split(key)
         own = known(self.policy, state, offer, choice) if len(offer.available) == 2 else None
         if own is None:
-            own, upsets = self._wins_and_upsets(state, offer, choice, draws_key)
+            own, upsets = self._wins_and_upsets(state, offer, choice, key)
         else:
             upsets = offer.available.astype(float)
         others = 1 - jnp.eye(len(own))  # A row for each leader.
@@ -141,7 +143,7 @@ class TopTwo(Steering):
         rivals = jnp.where(rivals.any(1, keepdims=True), rivals, 1 - others)  # It may have none.
         challengers = (own / rivals.sum(1)) @ rivals
         chances = self.leader * own + (1 - self.leader) * challengers
-        return _with_fewest_changes(choice, own, chances, coins_key)
+        return _with_fewest_changes(choice, own, chances, random.after(key, 1))
 
     def _wins_and_upsets(
         self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray
@@ -176,8 +178,8 @@ class Opening(Steering):
             object.__setattr__(self, "rounds", as_count("rounds", self.rounds, least=0))
 
     def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Any:
-        (draws_key, lots_key), is_over = random.split(key), offer.round > self.rounds
-        own = probabilities_of(self.policy, state, offer, choice, draws_key)
+        lots_key, is_over = random.after(key, 1), offer.round > self.rounds
+        own = probabilities_of(self.policy, state, offer, choice, key)
         chances = jnp.where(is_over, own, offer.available / offer.available.sum().astype(float))
         return is_over, by_lot(offer.available, lots_key).astype(jnp.int32), chances
 

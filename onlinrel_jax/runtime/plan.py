@@ -24,6 +24,7 @@ from onlinrel_jax.runtime.request import Request
 from onlinrel_jax.vetting.stages import World
 
 STOPS_PER_CALL = 64
+_STOPS_OF_A_HISTORY, _SMALL_READING_BYTES = (256, 1024), 128
 
 _CPU_TILES = (64, 128)  # From what vectorises well, to where a kernel's start hardly counts.
 _CPU_CACHE_BYTES = 2**19
@@ -44,6 +45,7 @@ class Plan:
     working_bytes: int  # On the host.
     state_bytes: int  # Of one run, for all policies.
     choice: BackendChoice
+    stops: int  # How many rounds one call can record.
 
     @property
     def platform(self) -> str:
@@ -72,6 +74,7 @@ def make_plan(
     workers: list[Any],
     tile: int | None,
     choice: BackendChoice,
+    every_round: bool = False,
 ) -> Plan:
     world, on_cpu = lineup.world, workers[0].platform == "cpu"
     (arms, dim), feature_bytes = world.drawn.features.shape, _bytes(world.drawn.features)
@@ -79,7 +82,11 @@ def make_plan(
     one_run, policies = (world.enter.results, players), len(lineup.rows)
     hot_bytes = max(*map(_bytes, players), 2 * feature_bytes)
     run_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
-    run_bytes += STOPS_PER_CALL * _bytes([x.metrics for group in players for x in group])
+    reading_bytes = _bytes([x.metrics for group in players for x in group])
+    # A call costs as much as some hundred cheap rounds.
+    is_dense = every_round and reading_bytes <= _SMALL_READING_BYTES * policies
+    stops = _STOPS_OF_A_HISTORY[horizon > 512] if is_dense else STOPS_PER_CALL
+    run_bytes += stops * reading_bytes
     run_bytes += 0 if on_cpu else _COPIES * LONGEST_BLOCK * feature_bytes
     room = room_for_each(workers)
 
@@ -111,7 +118,7 @@ def make_plan(
         )
     workers = workers[: -(-runs // tile)]
     working_bytes = tile * run_bytes * len(workers) if on_cpu else 0
-    return Plan(workers, tile, working_bytes, _bytes(one_run), choice)
+    return Plan(workers, tile, working_bytes, _bytes(one_run), choice, stops)
 
 
 def check_memory(request: Request, needed: int, environments: int = 1) -> None:

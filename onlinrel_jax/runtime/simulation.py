@@ -66,7 +66,8 @@ class Simulation:
         everyone = Lineup.of(self.world, self.stages, range(len(self.games)))
         with precision(request.dtype):
             choice = chosen_backend(backend, everyone, workers[0].platform)
-        self.plan = make_plan(everyone, request.horizon, request.runs, workers, tile, choice)
+        sizes = request.horizon, request.runs, workers, tile
+        self.plan = make_plan(everyone, *sizes, choice, every_round=bool(request.history))
         self.seconds = {"compile_seconds": 0.0, "run_seconds": 0.0}
         self.busy_seconds = np.zeros(len(self.games))  # Of the program that holds each policy.
         self.decisions = np.zeros(len(self.games))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from typing import Any
 
 import jax
@@ -22,7 +23,7 @@ from onlinrel_jax.engine.game import Game, Player
 from onlinrel_jax.engine.symptoms import earlier_round
 from onlinrel_jax.jaxprs.traced import arrays_in
 from onlinrel_jax.runtime.lineup import Arrays, Lineup, Settings, Standing
-from onlinrel_jax.runtime.plan import STOPS_PER_CALL, Plan
+from onlinrel_jax.runtime.plan import Plan
 from onlinrel_jax.runtime.progress import compiling
 from onlinrel_jax.runtime.states import States
 from onlinrel_jax.runtime.threads import in_threads
@@ -55,6 +56,7 @@ class Job:
     stopped: threading.Event = field(default_factory=threading.Event)
     busy_seconds: float = 0.0  # Of all workers, without the share of a tile's padding.
     decisions: int = 0  # Of each policy, in those seconds.
+    is_brief: bool = False  # Whether a whole tile has been seen to take no longer than a chunk may.
 
     def __post_init__(self) -> None:
         lineup, backend, review = self.lineup, self.backend, self.lineup.review()
@@ -69,7 +71,7 @@ class Job:
         """The loop takes the longest, so it goes first, and the rest while it is compiled."""
         run, now = _zeros(self.lineup.shapes(self.plan.tile), root.sharding)
         self.backend.prepare(
-            self._loop, settings, run, now, np.int32(0), _padded([0], STOPS_PER_CALL)
+            self._loop, settings, run, now, np.int32(0), _padded([0], self.plan.stops)
         )
 
         def the_rest() -> Any:
@@ -114,7 +116,7 @@ class Job:
     def _advance(
         self, settings: Settings, run: Arrays, now: Standing, played: int, stops: Any
     ) -> Any:
-        return self._loop(settings, run, now, np.int32(played), _padded(stops, STOPS_PER_CALL))
+        return self._loop(settings, run, now, np.int32(played), _padded(stops, self.plan.stops))
 
     def _review(self, settings: Settings, run: Arrays, earlier: Standing, now: Standing) -> Any:
         assert self._judge
@@ -127,14 +129,15 @@ class Job:
         members = slice(first, min(first + self.plan.tile, len(self.seeds)))
         size, last = members.stop - first, int(self.rounds[-1])
         run, now = self._start(settings, root, members)
-        earlier, played, recorded, chunk, allowed = now, 0, 0, 1, 0.0
+        earlier, played, recorded, allowed, spent = now, 0, 0, 0.0, 0.0
+        chunk = last if (is_brief := self.is_brief) else 1
         if self.resumed:
             now, earlier = jax.device_put(self._resume(self.resumed, now, members), root.sharding)
             played = self.resumed.played
         pause = earlier_round(self._horizon) if self._judge else 0
         while played < last:
             began = time.perf_counter()
-            due = self.rounds[recorded : recorded + STOPS_PER_CALL]
+            due = self.rounds[recorded : recorded + self.plan.stops]
             end = min(played + chunk, int(due[-1]))
             end = pause if played < pause < end else end
             now, read = self._advance(settings, run, now, played, np.minimum(due, end))
@@ -153,9 +156,10 @@ class Job:
             yield (end - played) * size, seconds * size / self.plan.tile, decisions
             # A call copies the tile, and the first shows how long that takes.
             allowed = allowed or np.clip(10 * seconds, _CHUNK_SECONDS, _LONGEST_CHUNK_SECONDS)
-            chunk = max(1, min(int(pace * allowed), _CHUNK_GROWTH * chunk))
-            played, recorded = end, recorded + len(stops)
+            chunk = last if is_brief else max(1, min(int(pace * allowed), _CHUNK_GROWTH * chunk))
+            played, recorded, spent = end, recorded + len(stops), spent + seconds
             earlier = now if played == pause else earlier
+        self.is_brief = spent < _LONGEST_CHUNK_SECONDS / 2
         if self._judge and last == self._horizon:
             raised = np.asarray(self._review(settings, run, earlier, now))
             self.raised[self.lineup.rows, members] = raised[:size].T
@@ -186,22 +190,24 @@ class Job:
             )
 
     def _store(self, read: list[Arrays], stops: np.ndarray, members: slice, points: slice) -> None:
+        wanted = slice(None) if stops[-1] + 1 == len(stops) else stops  # A slice is no copy.
+
         def on_host(x: Array) -> np.ndarray:
-            rows = self.backend.fetched(x, stops.max() + 1)
-            return rows[stops, : members.stop - members.start].swapaxes(0, 2)
+            rows = self.backend.fetched(x, stops[-1] + 1)
+            return rows[wanted, : members.stop - members.start].swapaxes(0, 2)
 
         for (stages, rows), arrays in zip(self.lineup.groups, read, strict=True):
             for label, named in stages.read.structured(list(map(on_host, arrays))).items():
-                for name, value in named.items():
+                for (name, value), (place, row) in product(named.items(), enumerate(rows)):
+                    kept = self.outputs[name][row, members, points]
                     if isinstance(value, Compensated):
-                        value = np.add(value.parts[..., 0], value.parts[..., 1], dtype=np.float64)
-                    if not self.games[0].metrics[label].may_be_nan and np.isnan(value).any():
-                        policy, run, point = np.argwhere(np.isnan(value))[0, :3]
-                        place = self._place(
-                            rows[policy], members.start + run, self.rounds[points][point]
-                        )
-                        raise SimulationError(f"{place}: the metric {name!r} reads NaN")
-                    self.outputs[name][rows, members, points] = value
+                        np.add(*np.moveaxis(value.parts[place], -1, 0), kept, dtype=np.float64)
+                    else:
+                        kept[...] = value[place]
+                    if not self.games[0].metrics[label].may_be_nan and np.isnan(kept).any():
+                        run, point = np.argwhere(np.isnan(kept))[0, :2]
+                        where = self._place(row, members.start + run, self.rounds[points][point])
+                        raise SimulationError(f"{where}: the metric {name!r} reads NaN")
 
     def _place(self, row: int, run: int, round: int) -> str:
         return (

@@ -30,6 +30,7 @@ from onlinrel_jax.runtime.simulate import simulate
 from onlinrel_jax.trials.arms import METHODS, estimate_arms
 from onlinrel_jax.trials.power import Analysed, figures
 from onlinrel_jax.trials.records import Unsuitable
+from onlinrel_jax.vetting.tracer import tracing_once
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,6 +74,7 @@ class TrialPlan:
         )
 
 
+@tracing_once()
 def plan_trial(
     designs: Mapping[str, Policy] | Sequence[Policy] | Policy,
     environment: Environment,
@@ -170,7 +172,7 @@ class _Bench:
                     if not pieces:
                         raise
                     warnings.warn(
-                        f"design {label!r} is left without {method!r}: {cause}", stacklevel=3
+                        f"design {label!r} is left without {method!r}: {cause}", stacklevel=4
                     )
             self.bar.advance(2 * size * len(some))
         shape = -1, len(sizes), len(self.effects)

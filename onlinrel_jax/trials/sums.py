@@ -20,7 +20,7 @@ from onlinrel_jax.backend.protocol import Program
 from onlinrel_jax.runtime.threads import in_threads
 from onlinrel_jax.trials.records import Trials
 
-_ROUNDS_A_CALL, _RUNS_A_CALL = 128, 512
+_ROUNDS_A_CALL, _RUNS_A_CALL = 256, 1024
 _FAR_FROM_ZERO = 5  # Standard deviations.
 
 
@@ -33,6 +33,12 @@ class Scoring(NamedTuple):
     paired: bool
 
 
+class OfContexts(NamedTuple):
+    rarity: Any  # The recent mean of 1/e.
+    c2: Any  # Sums of powers of h/e, over the arm's plays.
+    c4: Any
+
+
 class Sums(NamedTuple):
     """Over the rounds so far, for each arm. Rewards are taken from their run's mean."""
 
@@ -43,7 +49,6 @@ class Sums(NamedTuple):
     expected_plays: Any
     least_probability: Any
     left: Any  # The share of the variance that is still to be allocated.
-    rarity: Any  # The recent mean of 1/e.
     h: Any
     h_score: Any
     hh: Any  # These three give Σ h²(Γ − Q)², for any Q.
@@ -53,8 +58,7 @@ class Sums(NamedTuple):
     # squares.
     w: Any
     ww: Any
-    c2: Any  # And of powers of those coefficients' main part, h/e.
-    c4: Any
+    of_contexts: OfContexts | None
     pair: Any  # Σ h·h'·(1, Γ, Γ', ΓΓ'), with the arm that all are compared to.
 
 
@@ -70,52 +74,46 @@ def summed(trials: Trials, scoring: Scoring, decay: float, versus: int | None) -
     count = len(trials.rounds)
     t = np.arange(1.0, count + 1)
     shares = 1 / (count - t + 1), (1 - decay) / (1 - decay + count * (t / count) ** decay - t)
-    schedule = np.stack([np.ones(count), *shares, 4 / (t + 4)], 1)
-    is_versus, blocks = np.arange(trials.arms) == versus, list(trials.blocks(_RUNS_A_CALL))
-    program = Program(partial(_added, scoring), ("trial sums", scoring, trials.arms))
-    found: dict[int, Summed] = {}
+    schedule = np.stack([np.ones(count), *shares, 4 / (t + 4)], 1)[None]
+    known = trials.propensities if trials.probabilities is None else trials.probabilities
+    chances = np.reshape(known, (*trials.played.shape, -1))  # type: ignore[arg-type]
+    kinds = trials.arms, chances.shape[2], chances.dtype, trials.paid.dtype, trials.played.dtype
+    program = Program(partial(_added, scoring), ("sums of a trial", scoring, kinds))
+    is_versus, found = np.arange(trials.arms) == versus, {}
 
     def of_block(runs: slice) -> None:
-        played, paid = trials.played[runs], trials.paid[runs]
-        chances = trials.propensities if trials.probabilities is None else trials.probabilities
-        chances = chances[runs].reshape(*played.shape, -1)  # type: ignore[index]
+        paid = trials.paid[runs]
         centre, sd = paid.mean(1, float), paid.std(1)
         # A first guess of 0, as in the paper, would swamp rewards such as 120 ± 10.
         guess = np.where(scoring.augmented & (abs(centre) > _FAR_FROM_ZERO * sd), 0, -centre)
-        add, sums = (
-            Native(len(played)).mapped(
-                program._replace(name=(program.name, paid.dtype, chances.dtype, chances.shape[2]))
-            ),
-            _none(trials, runs),
-        )
+        add, sums = Native(len(paid)).mapped(program), _at_first(len(paid), trials.arms, scoring)
         for start in range(0, count, _ROUNDS_A_CALL):
-            part = slice(start, start + _ROUNDS_A_CALL)
-            rows = (
-                _padded(played[:, part], -1),
-                _padded(paid[:, part], 0),
-                _padded(chances[:, part], 1),
-            )
-            shared = _padded(schedule[None, part], 0)[0], is_versus
-            sums = add(shared, sums, centre, guess, rows)
-        found[runs.start] = Summed(
-            sums, *(x[:, None] for x in (centre, guess, trials.are_rates(runs)))
-        )
+            rows = [_from(start, x[runs]) for x in (trials.played, trials.paid, chances)]
+            sums = add((_from(start, schedule)[0], is_versus), sums, centre, guess, rows)
+        facts = centre, guess, trials.are_rates(runs)
+        found[runs.start] = Summed(sums, *(x[:, None] for x in facts))
 
-    calls = [partial(of_block, runs) for runs in blocks]
+    calls = [partial(of_block, runs) for runs in trials.blocks(_RUNS_A_CALL)]
     in_threads(calls, "float64", threading.Event(), most=usable_cores())
-    return jax.tree.map(lambda *x: np.concatenate(x), *(found[runs.start] for runs in blocks))
+    return jax.tree.map(lambda *x: np.concatenate(x), *(found[x] for x in sorted(found)))
 
 
-def _none(trials: Trials, runs: slice) -> Sums:
-    zeros = np.zeros((len(trials.played[runs]), trials.arms))
-    return Sums(*[zeros] * len(Sums._fields))._replace(
-        least_probability=zeros + 1, left=zeros + 1, rarity=zeros + trials.arms, pair=(zeros,) * 4
+def _at_first(runs: int, arms: int, scoring: Scoring) -> Sums:
+    zeros = np.zeros((runs, arms))
+    sums = Sums._make([zeros] * len(Sums._fields))
+    return sums._replace(
+        least_probability=zeros + 1,
+        left=zeros + 1,
+        of_contexts=OfContexts(zeros + arms, zeros, zeros) if scoring.contextual else None,
+        pair=(zeros,) * 4 if scoring.paired else None,
     )
 
 
-def _padded(rows: np.ndarray, blank: float) -> np.ndarray:
+def _from(start: int, rows: np.ndarray) -> np.ndarray:
+    """A call's rounds. Those past the end are filled with 0, and do not count."""
+    rows = rows[:, start : start + _ROUNDS_A_CALL]
     missing = [(0, 0), (0, _ROUNDS_A_CALL - rows.shape[1]), (0, 0)][: rows.ndim]
-    return np.pad(rows, missing, constant_values=blank) if missing[1][1] else rows
+    return np.pad(rows, missing) if missing[1][1] else rows
 
 
 def _added(
@@ -124,28 +122,28 @@ def _added(
     schedule, is_versus = shared
 
     def add(so_far: Sums, row: Any) -> tuple[Sums, None]:
-        (counts, even_share, early_share, gain), (arm, paid, chances) = row
-        played = (jnp.arange(len(is_versus)) == arm).astype(float)
-        e, reward = jnp.broadcast_to(chances.astype(float), played.shape), paid - centre
-        rarity, per_play = 1 / jnp.maximum(e, 1e-300), 1 / jnp.maximum(so_far.plays, 1)
-        has_mean = scoring.augmented & (so_far.plays > 0)
-        mean = jnp.where(has_mean, so_far.rewards * per_play, guess)
-        score = mean + played * rarity * (reward - mean)
+        (counts, even_share, early_share, pace), (arm, paid, chances) = row
+        played, reward = counts * (jnp.arange(len(is_versus)) == arm), paid - centre
+        e = jnp.broadcast_to(jnp.where(counts > 0, chances, 1).astype(float), played.shape)
+        boost = played * (1 / (played @ e + 1 - counts))
+        per_play = (scoring.augmented & (so_far.plays > 0)) / jnp.maximum(so_far.plays, 1)
+        mean = jnp.where(per_play > 0, so_far.rewards * per_play, guess)
+        score = mean + boost * (reward - mean)
 
         # A weight that went by this round's context would favour some contexts over others.
-        likely = 1 / so_far.rarity if scoring.contextual else e
-        share = jnp.minimum(likely * even_share + (1 - likely) * early_share, 1)
-        h = jnp.sqrt(likely * share * so_far.left) if scoring.weighted else counts
-        own, through_mean = h * played * rarity, h * (1 - played * rarity) * per_play * has_mean
+        contexts = so_far.of_contexts
+        likely = e if contexts is None else 1 / contexts.rarity
+        share = jnp.minimum(likely * even_share + (1 - likely) * early_share, 1) * so_far.left
+        h = jnp.sqrt(likely * share) if scoring.weighted else jnp.full_like(e, counts)
+        own, through_mean = h * boost, h * (1 - boost) * per_play
         gains = Sums(
             plays=played,
             rewards=played * reward,
             squares=played * reward**2,
             cubes=played * reward**3,
             expected_plays=counts * e,
-            least_probability=0,
-            left=-share * so_far.left,
-            rarity=gain * (rarity - so_far.rarity) if scoring.contextual else 0,
+            least_probability=jnp.zeros_like(e),
+            left=-share,
             h=h,
             h_score=h * score,
             hh=h**2,
@@ -153,9 +151,8 @@ def _added(
             hh_squares=(h * score) ** 2,
             w=own + so_far.plays * through_mean,
             ww=own**2 + through_mean * (2 * so_far.w + so_far.plays * through_mean),
-            c2=own**2 if scoring.contextual else 0,
-            c4=own**4 if scoring.contextual else 0,
-            pair=_paired(h * jnp.ones_like(e), score, is_versus) if scoring.paired else (0,) * 4,
+            of_contexts=contexts and OfContexts(pace * (1 / e - contexts.rarity), own**2, own**4),
+            pair=so_far.pair and _paired(h, score, is_versus),
         )
         least = jnp.minimum(so_far.least_probability, e)
         return jax.tree.map(jnp.add, so_far, gains)._replace(least_probability=least), None

@@ -73,9 +73,10 @@ def _by_rewards(found: Summed, quantile: float) -> Intervals:
 def _by_scores(found: Summed, quantile: float) -> Intervals:
     """With contexts, the choices tell of the rewards. So only the scores' own spread can be used."""
     sums, (estimate, se) = found.sums, _estimate_and_se(found, None)
-    plain = Intervals.around(estimate, se, stdtrit((sums.c2**2 / sums.c4 - 1).clip(1), quantile))
+    _, c2, c4 = sums.of_contexts  # type: ignore[misc]
+    plain = Intervals.around(estimate, se, stdtrit((c2**2 / c4 - 1).clip(1), quantile))
     rate = estimate.clip(0, 1)
-    of_rate = _wilson(rate, ndtri(quantile) ** 2 * sums.c2 / sums.h**2)
+    of_rate = _wilson(rate, ndtri(quantile) ** 2 * c2 / sums.h**2)
     # Few rewards that are all alike have no spread.
     is_bare = found.are_rates & (sums.squares * sums.plays - sums.rewards**2 < 5 * sums.plays)
     below, above = np.where(is_bare, np.maximum(of_rate, plain.below), plain.below)

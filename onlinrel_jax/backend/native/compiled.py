@@ -15,6 +15,7 @@ from onlinrel_jax.backend.native.memory import ALIGNMENT, Arena
 from onlinrel_jax.backend.native.translate import Translator, on_host
 
 _CACHE_BYTES = 2**19  # Vectors take turns in so much memory, which is then neither new nor far.
+_FEWEST_AT_ONCE = 8  # If they fit in as many times that. Each turn costs a copy for every array.
 
 
 class Compiled:
@@ -63,7 +64,9 @@ class Compiled:
         groups, lanes = -(-runs // self._lanes), self._lanes
         own = [_whole_vectors(-x.astype(np.int32) if x.dtype == bool else x, lanes) for x in own]
         results = [np.empty((groups * lanes, *x.shape), held_as(x.dtype)) for x in self._outputs]
-        arenas = _aligned(min(groups, max(1, _CACHE_BYTES // max(self._bytes, 1))), self._bytes)
+        fitting = _CACHE_BYTES / max(self._bytes, 1)
+        at_once = int(max(1, fitting, min(fitting, 1) * _FEWEST_AT_ONCE))
+        arenas = _aligned(min(groups, at_once), self._bytes)
         ways_in, ways_out = (
             [(x, self._in(arenas, start, x)) for x, start in zip(*pair, strict=True)]
             for pair in zip((own, results), self._starts, strict=True)

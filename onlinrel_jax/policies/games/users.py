@@ -13,6 +13,7 @@ from onlinrel_jax.core.batching import iterate, take, when
 from onlinrel_jax.core.checks import check_kind, check_number
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.core.games import Visit, told
+from onlinrel_jax.core.normal import Formula
 from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.per_arm import of_arm
@@ -89,7 +90,7 @@ class PerUser(Policy):
     def scores(self, state: UsersState, offer: Offer, key: PRNGKeyArray) -> Array:
         return self.policy.scores(self._model(state, offer), offer, key)
 
-    def arm_probabilities(self, state: UsersState, offer: Offer) -> Array | None:
+    def arm_probabilities(self, state: UsersState, offer: Offer) -> Formula:
         return by_formula(self.policy, self._model(state, offer), offer)
 
     def plays_scores(self) -> bool:

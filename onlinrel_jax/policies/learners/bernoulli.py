@@ -67,6 +67,8 @@ def _fewer_over_exact(s: Array, n: Array, odds: Array) -> Array:
 
 def stirling_error(k: Array) -> Array:
     """ln k! less Stirling's formula for it. The series is taken where it has settled."""
-    shift, x = 8, k + 8
-    series = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / (1680 * x**2)) / x**2) / x**2) / x
-    return repeat(shift, lambda i, y: y + (k + i + 0.5) * jnp.log1p(1 / (k + i)) - 1, series)
+    small = jnp.minimum(k, 8)
+    x = 1 / jnp.where(k < 8, k + 8, k)
+    series = (1 / 12 - (1 / 360 - (1 / 1260 - x**2 / 1680) * x**2) * x**2) * x
+    steps = math.prod((small + i) * x for i in range(1, 8))
+    return series + jnp.where(k < 8, -(k + 0.5) * jnp.log(small * x) - jnp.log(steps) - 8, 0)

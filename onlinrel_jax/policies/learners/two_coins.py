@@ -46,9 +46,7 @@ def _log_h(table: Array) -> Array:
     rows, columns, size = table.sum(1), table.sum(0), table.sum()
     expected = jnp.outer(rows, columns) / size
     excess = (table - expected) / expected
-    surprise = (
-        table * jnp.where(excess > -0.5, jnp.log1p(excess), jnp.log(table / expected))
-    ).sum()
+    logs = jnp.where(excess > -0.5, jnp.log1p(excess), jnp.log(table / expected))
     spread = (table[0] * table[1] / columns).prod() * size / rows.prod() / math.tau
     errors = stirling_error(jnp.concatenate([rows, columns, table.ravel(), size[None]]))
-    return jnp.log(spread) / 2 - surprise + errors[:4].sum() - errors[4:].sum()
+    return jnp.log(spread) / 2 - (table * logs).sum() + errors[:4].sum() - errors[4:].sum()

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from onlinrel_jax.core import random
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.needs import is_surely
-from onlinrel_jax.core.normal import Normal
+from onlinrel_jax.core.normal import Formula, Normal
 from onlinrel_jax.core.policy import Offer, of_plain_scores
 from onlinrel_jax.core.rule import Belief, IndexRule
 from onlinrel_jax.core.ties import tie_shares
@@ -101,8 +101,8 @@ class Sampling(IndexRule):
             return belief.sample(key)
         return belief.estimate + self.scale * (belief.sample(key) - belief.estimate)
 
-    def arm_probabilities(self, belief: Belief, offer: Offer) -> Float[Array, " arms"] | None:
+    def arm_probabilities(self, belief: Belief, offer: Offer) -> Formula:
         if (normal := belief.normal()) is None:
             return None
         means = belief.estimate + self.scale * (normal.means - belief.estimate)
-        return Normal(means, self.scale * normal.loadings).chances_of_best(offer.available)
+        return Normal(means, self.scale * normal.loadings)
