@@ -22,6 +22,7 @@ from onlinrel_jax.core.errors import OnLinRelError, PolicyWarning, SettingError,
 from onlinrel_jax.core.games import Seen, Slots
 from onlinrel_jax.core.metric import Latest, Metric, Step, SumMetric
 from onlinrel_jax.core.needs import Need
+from onlinrel_jax.core.normal import Normal
 from onlinrel_jax.core.parts import Part
 from onlinrel_jax.core.per_arm import PerArm
 from onlinrel_jax.core.policy import (
@@ -127,6 +128,7 @@ __all__ = [
     "LogisticGradient",
     "Metric",
     "Need",
+    "Normal",
     "Offer",
     "OnLinRelError",
     "OnlineLaplace",

@@ -43,7 +43,8 @@ def race(name: str, repeats: int) -> str:
     first = timed(ours)[0]
     own, other = np.median([(timed(ours), timed(script)) for _ in range(repeats)], axis=0)
     seconds = f"{first:9.2f}{own[0]:8.2f}{other[0]:9.2f}"
-    return f"{name:16}{seconds}{other[0] / own[0]:7.1f}{other[1] / own[1]:8.1f}{own[2]:9.4f}{other[2]:9.4f}"
+    ratios = f"{other[0] / own[0]:7.1f}{other[1] / own[1]:8.1f}"
+    return f"{name:16}{seconds}{ratios}{own[2]:9.4f}{other[2]:9.4f}"
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from onlinrel_jax.analysis.text import decimals, latex_text, markdown_text, text
 
 # These columns say what the numbers are. In print they make a caption, unless they vary.
 _DESCRIPTIVE = ("metric", "round", "band", "level", "correction", "runs", "instances", "seeds")
-_MEASURED = ("mean", "difference", "se", "low", "high", "median")
+_MEASURED = ("mean", "estimate", "difference", "se", "low", "high", "median")
 
 
 def to_csv(table: pd.DataFrame) -> str:

@@ -8,15 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from onlinrel_jax.analysis.files import prepare_folder, save_figure, save_in
-from onlinrel_jax.analysis.plots.curves import plot_regret
-from onlinrel_jax.analysis.plots.distributions import plot_distribution
 from onlinrel_jax.analysis.table_files import save_table
 from onlinrel_jax.cli.options import DEFAULT, add_engine_arguments, engine_options, number
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.papers.reproduction import RULE, Case
 from onlinrel_jax.papers.reproductions import REPRODUCTIONS
-
-_QUANTITIES = {"regret": "Mean regret at round {:,}", "stopping_time": "Mean stopping time"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,13 +37,17 @@ def run(given: argparse.Namespace) -> None:
 
 def _run_one(given: argparse.Namespace, out: Path | None) -> None:
     paper, table = REPRODUCTIONS[given.name](), _reproduced(given.name, given, out)
-    print(paper.source)
+    is_published = table["published"].notna().any()
+    table = table if is_published else table.drop(columns=["published", "published_se", "agrees"])
+    print(textwrap.fill(paper.source, 100))
     for case in paper.cases:
-        quantity = _QUANTITIES[case.metric].format(case.horizon)
-        print(f"\n{quantity}{case.name and ', '}{case.name}, with standard errors")
+        print(f"\n{case.quantity}{case.name and ', '}{case.name}, with standard errors")
         print(_printed(table[table["case"] == case.name].drop(columns="case")))
     print("\nz: measured less independent, in standard errors of that difference.")
-    print(*(textwrap.fill(text, 100) for text in (RULE, paper.remark)), sep="\n")
+    print(
+        *(textwrap.fill(text, 100) for text in (*[RULE] * int(is_published), paper.remark)),
+        sep="\n",
+    )
     if out:
         print(f"Wrote result.nc and {given.name}.csv, .png and .pdf to {out}")
 
@@ -62,6 +62,8 @@ def _run_all(given: argparse.Namespace, out: Path | None) -> None:
     verdicts = table["agrees"][table["agrees"] != "unknown"]
     print(f"{(verdicts == 'yes').sum()} of {len(verdicts)} published values agree.")
     print(textwrap.fill(RULE, 100))
+    near = table["z"].dropna().abs() <= 3
+    print(f"{near.sum()} of {len(near)} are within 3 standard errors of an independent program's.")
     if out:
         save_table(table, out / "all.csv")
         print(f"Wrote all.csv, and a folder for each experiment, to {out}")
@@ -85,22 +87,18 @@ def _reproduced(name: str, given: argparse.Namespace, out: Path | None) -> pd.Da
 def _draw(cases: list[Case], results: list[xr.Dataset], path: Path) -> None:
     from matplotlib.figure import Figure  # Here, because importing it takes half a second.
 
-    problems = {case.name: result for case, result in zip(cases, results, strict=True)}
-    if cases[0].metric == "stopping_time":
-        figure = plot_distribution(problems, metric="stopping_time", figure=Figure)
-    else:
-        figure = plot_regret(problems, figure=Figure)[0].figure
-    save_figure(figure, path)
+    save_figure(cases[0].drawn(cases, results, Figure), path)
 
 
 def _printed(table: pd.DataFrame) -> str:
     shown = table.copy()
     errors = {"published": "published_se", "independent": "independent_se", "measured": "se"}
     for mean, error in errors.items():
-        shown[mean] = list(map(_with_error, table[mean], shown.pop(error)))
+        if mean in table:
+            shown[mean] = list(map(_with_error, table[mean], shown.pop(error)))
     return shown.to_string(index=False, float_format="{:.1f}".format, na_rep="-")
 
 
 def _with_error(mean: float, error: float) -> str:
-    digits = 2 if mean < 20 else 1 if mean < 10_000 else 0
+    digits = 3 if abs(mean) < 1 else 2 if mean < 20 else 1 if mean < 10_000 else 0
     return " ± ".join(f"{x:.{digits}f}" for x in (mean, error) if not pd.isna(x)) or "-"

@@ -238,8 +238,11 @@ class Policy(Learner):
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
         """Choose an available arm."""
 
-    def arm_probabilities(self, state: Any, offer: Offer) -> Formula:
-        """Each arm's probability in `select`, if there is a formula. Else they come from draws."""
+    def arm_probabilities(self, state: Any, offer: Offer, /) -> Formula:
+        """Each arm's probability in `select`, or the `Normal` from which its scores are drawn.
+
+        With None they are found from many choices, which is as right, and slower.
+        """
         return None
 
     def plays_scores(self) -> bool:
@@ -279,7 +282,7 @@ class IndexPolicy(Policy):
         return inherits(self, IndexPolicy, "select")
 
 
-def of_plain_scores(chooser: Any, seen: Any, offer: Offer) -> Float[Array, " arms"]:
+def of_plain_scores(chooser: Any, seen: Any, offer: Offer, /) -> Formula:
     """The `arm_probabilities` of a policy or a rule whose scores are not random."""
     return tie_shares(chooser.scores(seen, offer, jax.random.key(0)), offer.available)
 

@@ -117,9 +117,15 @@ def normal_at(key: PRNGKeyArray, size: int, index: Array) -> Float32[Array, ""]:
 def quick_normal_pair(seed: UInt32[Array, " 2"], turn: Array, size: int) -> list[Array]:
     """Two standard normal vectors for each turn, from SplitMix, for draws that are only counted."""
     places = turn.astype(jnp.uint32) * size + jnp.arange(size, dtype=jnp.uint32)
-    length, phase = (computed_once(mixed(word + places * np.uint32(0x9E3779B9))) for word in seed)
+    places *= np.uint32(0x9E3779B9)
+    length, phase = (computed_once(mixed(word + places)) for word in seed)
     radius = computed_once(jnp.sqrt(2 * _exponential(length)))
-    return [computed_once(radius * _sine(phase + np.uint32(x))) for x in (0, 2**30)]
+    # Short series serve for a quarter of the angle, which is then doubled twice.
+    x = lax.bitcast_convert_type(phase, jnp.int32).astype(jnp.float32) * (math.pi / 2**33)
+    sine = x * (1 - x**2 * (1 / 6 - x**2 * (1 / 120 - x**2 * (1 / 5040))))
+    cosine = 1 - x**2 * (1 / 2 - x**2 * (1 / 24 - x**2 * (1 / 720 - x**2 * (1 / 40320))))
+    sine, cosine = 2 * sine * cosine, 1 - 2 * sine**2
+    return [computed_once(radius * x) for x in (2 * sine * cosine, 1 - 2 * sine**2)]
 
 
 def student(key: PRNGKeyArray, df: ArrayLike, shape: Shape = ()) -> Float32[Array, "..."]:

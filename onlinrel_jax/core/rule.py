@@ -46,8 +46,8 @@ class Rule(Component):
     def choose(self, belief: Belief, offer: Offer, key: PRNGKeyArray) -> Choice:
         """Choose an available arm."""
 
-    def arm_probabilities(self, belief: Belief, offer: Offer) -> Formula:
-        """Each arm's probability in `choose`, if there is a formula. Else they come from draws."""
+    def arm_probabilities(self, belief: Belief, offer: Offer, /) -> Formula:
+        """As `Policy.arm_probabilities`, for `choose`."""
         return None
 
 

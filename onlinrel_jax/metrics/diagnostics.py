@@ -45,7 +45,7 @@ class Probability(Latest):
 
         if said is None or step.choice.probabilities is not None:
             return found()
-        if jax.tree.structure(step.choice.arm).num_leaves > 1 or jnp.ndim(step.choice.arm):
+        if getattr(step.choice.arm, "shape", None) != ():
             return said
         said = jnp.asarray(said, float)
         return when(jnp.isnan(said), found, said)

@@ -89,10 +89,10 @@ def export_log(
     warn_of({"": runs.attrs["warnings"]})
     is_one = instances is None and seeds is None
     frame = _as_frame(runs.isel(instance=0, seed=0) if is_one else runs)
-    stated = stated.values[runs["arm"].values >= 0].ravel() if not stated.isnull().any() else None
-    if stated is None or np.allclose(stated, frame["propensity"]):
+    own = stated.values[runs["arm"].values >= 0]
+    if np.isnan(own).any() or np.allclose(own, frame["propensity"]):
         return frame
-    return frame.assign(propensity=stated).drop(columns=frame.filter(like=PATTERN[:-2]))
+    return frame.assign(propensity=own).drop(columns=frame.filter(like=PATTERN[:-2]))
 
 
 def _as_frame(runs: xr.Dataset) -> pd.DataFrame:
@@ -103,7 +103,7 @@ def _as_frame(runs: xr.Dataset) -> pd.DataFrame:
     _check_size(len(rows[0]) * (8 + arms + runs.sizes["feature"] * (1 if is_shared else arms)))
 
     def of_rows(name: str, *axes: str) -> np.ndarray:
-        sizes = {**arm.sizes, **{axis: runs.sizes[axis] for axis in axes}}
+        sizes = {dim: runs.sizes[dim] for dim in (*arm.dims, *axes)}
         return runs[name].variable.set_dims(sizes).transpose(*sizes).values[rows]
 
     columns: dict[str, Any] = {}

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from onlinrel_jax.analysis.plots.curves import plot_regret
+from onlinrel_jax.analysis.plots.distributions import plot_distribution
+from onlinrel_jax.analysis.plots.layout import NewFigure
 from onlinrel_jax.analysis.statistics.tables import summarize
 from onlinrel_jax.core.environment import Environment
 from onlinrel_jax.core.policy import Policy
@@ -47,21 +50,38 @@ class Case(NamedTuple):
         own: dict[str, Any] = {"instances": self.instances, "dtype": self.dtype, "metrics": metrics}
         return simulate(policies, self.environment, self.horizon, **own | options)
 
+    @property
+    def quantity(self) -> str:
+        is_regret = self.metric == "regret"
+        return f"Mean regret at round {self.horizon:,}" if is_regret else "Mean stopping time"
+
     def table(self, result: xr.Dataset) -> pd.DataFrame:
-        """`z` is the distance from the independent value, in standard errors of the difference."""
-        rows = {label: (*x.published, *x.independent) for label, x in self.entries.items()}
-        columns = ["published", "published_se", "independent", "independent_se"]
-        table = pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("policy")
-        own = summarize(result, metric=self.metric)
-        z = (own["mean"] - table["independent"]) / np.hypot(own["se"], table["independent_se"])
-        table = table.assign(measured=own["mean"], se=own["se"], z=z, runs=own["runs"])
-        return table.assign(agrees=_agrees(table))
+        values = {label: (x.published, x.independent) for label, x in self.entries.items()}
+        return compared(values, summarize(result, metric=self.metric))
+
+    @staticmethod
+    def drawn(cases: Any, results: list[xr.Dataset], figure: NewFigure) -> Any:
+        """One figure for all of a paper's cases."""
+        problems = {case.name: result for case, result in zip(cases, results, strict=True)}
+        if cases[0].metric == "stopping_time":
+            return plot_distribution(problems, metric="stopping_time", figure=figure)
+        return plot_regret(problems, figure=figure)[0].figure
 
 
 class Reproduction(NamedTuple):
     source: str
-    cases: list[Case]
+    cases: list[Any]  # Each has the `name`, the `quantity` and the methods of a `Case`.
     remark: str
+
+
+def compared(values: dict[str, tuple[Value, Value]], own: pd.DataFrame) -> pd.DataFrame:
+    """`z` is the distance from the independent value, in standard errors of the difference."""
+    rows = {label: (*published, *other) for label, (published, other) in values.items()}
+    columns = ["published", "published_se", "independent", "independent_se"]
+    table = pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("policy")
+    z = (own["mean"] - table["independent"]) / np.hypot(own["se"], table["independent_se"])
+    table = table.assign(measured=own["mean"], se=own["se"], z=z, runs=own["runs"])
+    return table.assign(agrees=_agrees(table))
 
 
 def _agrees(table: pd.DataFrame) -> pd.Series:

@@ -17,6 +17,7 @@ from onlinrel_jax.environments.standard import EndOfOptimism, HardBestArm, Share
 from onlinrel_jax.papers.figure2 import figure2_policies
 from onlinrel_jax.papers.games import cascade, longest_path, unit_ball
 from onlinrel_jax.papers.greedy_first import GreedyFirst
+from onlinrel_jax.papers.inference import adaptive_weights, z_test
 from onlinrel_jax.papers.reproduction import Case, Entry, Reproduction, Value
 from onlinrel_jax.papers.vanishing_ridge import VanishingRidge
 from onlinrel_jax.policies.rules.indices import Optimism
@@ -265,5 +266,7 @@ REPRODUCTIONS = {
         cascade,
         longest_path,
         unit_ball,
+        z_test,
+        adaptive_weights,
     )
 }

@@ -111,7 +111,7 @@ class BetaTS(_Counting):
 
 
 def _checked_counts(name: str, given: Any) -> Any:
-    if not (isinstance(given, list | tuple) or getattr(given, "ndim", 0)):
+    if not (isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0):
         check_number(name, given, above=0)
         return given
     if hasattr(given, "indexes") or hasattr(given, "iloc"):

@@ -104,7 +104,9 @@ class Floor(Steering):
         floor = jnp.minimum(floor, 1 / arms)
         above = jnp.maximum(own - floor, 0)
         spare = jnp.maximum(1 - arms * floor, 0) / jnp.maximum(above.sum(), 1e-30)
-        return _with_fewest_changes(choice, own, offer.available * floor + spare * above, random.after(key, 1))
+        return _with_fewest_changes(
+            choice, own, offer.available * floor + spare * above, random.after(key, 1)
+        )
 
 
 class TopTwo(Steering):

@@ -201,7 +201,8 @@ class Job:
                 for (name, value), (place, row) in product(named.items(), enumerate(rows)):
                     kept = self.outputs[name][row, members, points]
                     if isinstance(value, Compensated):
-                        np.add(*np.moveaxis(value.parts[place], -1, 0), kept, dtype=np.float64)
+                        parts = np.asarray(value.parts[place])
+                        np.add(parts[..., 0], parts[..., 1], kept, dtype=np.float64)
                     else:
                         kept[...] = value[place]
                     if not self.games[0].metrics[label].may_be_nan and np.isnan(kept).any():

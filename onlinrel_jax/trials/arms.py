@@ -160,8 +160,8 @@ def _is_contextual(trials: Trials, said: bool | None, method: str) -> bool:
     if trials.contextual or method in ("mean", "ipw", "aipw") or not _hides_context(trials):
         return trials.contextual
     warnings.warn(
-        "an arm pays more or less in the rounds in which its probability jumps, so the arms seem to "
-        "have been chosen by a context, and are analysed so: pass contextual to say whether they were",
+        "an arm pays more or less when its probability jumps, so the arms seem to have been chosen "
+        "by a context, and are analysed so: pass contextual to say whether they were",
         stacklevel=3,
     )
     return True

@@ -118,7 +118,7 @@ def plan_trial(
     labelled, methods = with_labels(designs), list(dict.fromkeys(as_list(methods)))
     for name in options:
         check_choice("the name of a setting", name, (*_OF_SIMULATE, *_OF_ANALYSIS))
-    for method in methods or [None]:
+    for method in methods or [""]:
         check_choice("each of methods", method, METHODS)
     check_number("level", level, above=0, below=1)
     check_number("power", power, above=0, below=1)
@@ -162,7 +162,7 @@ class _Bench:
     ) -> dict[str, Analysed]:
         pieces: dict[str, list[Analysed]] = {method: [] for method in methods}
         for size, some in self._pieces(sizes):
-            options = self.playing | {"instances": some, "history": True}
+            options: dict[str, Any] = self.playing | {"instances": some, "history": True}
             both = [simulate({label: design}, x, size, **options) for x in self.worlds]
             for method in tuple(pieces):
                 try:
@@ -224,7 +224,11 @@ def _true_means(name: str, environment: Any, horizon: int, trials: int, playing:
     if environment.log() or environment.reacts() or environment.responds():
         raise SettingError(f"{name} cannot be a log, or one that reacts or responds")
     rounds = np.unique(np.linspace(1, horizon, 16).astype(int))
-    options = {"instances": trials, "record": rounds, "metrics": {"means": _Means()}}
+    options: dict[str, Any] = {
+        "instances": trials,
+        "record": rounds,
+        "metrics": {"means": _Means()},
+    }
     means = simulate(Uniform(), environment, horizon, **options, **playing)["means"].values[0, :, 0]
     if (np.ptp(means, axis=1) > 1e-6 * abs(means).max()).any():
         raise SettingError(

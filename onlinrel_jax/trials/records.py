@@ -101,7 +101,7 @@ class Trials:
         paid = self.paid[runs]
         return ((paid == 0) | (paid == 1) | np.isnan(paid)).all(1)
 
-    def name_of(self, run: int) -> str:
+    def name_of(self, run: Any) -> str:
         """For the start of a message."""
         own = self.runs[np.unravel_index(run, self.runs.shape)]
         return "".join(f"{dim} {own[dim].item()!r}, " for dim in self.runs.dims)

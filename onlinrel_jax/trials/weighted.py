@@ -17,7 +17,8 @@ def inverse_propensity(
 ) -> Intervals:
     """IPW or AIPW, with the normal interval."""
     found = _checked_sums(trials, Scoring(augmented, False, False, versus is not None), 0, versus)
-    return Intervals.around(*_estimate_and_se(found, versus), ndtri((1 + level) / 2))
+    estimate, se = _estimate_and_se(found, versus)
+    return Intervals.around(estimate, se, ndtri((1 + level) / 2))
 
 
 def adaptively_weighted(
@@ -71,7 +72,7 @@ def _by_rewards(found: Summed, quantile: float) -> Intervals:
 
 
 def _by_scores(found: Summed, quantile: float) -> Intervals:
-    """With contexts, the choices tell of the rewards. So only the scores' own spread can be used."""
+    """With contexts, the choices tell of the rewards. So only the scores' spread can be used."""
     sums, (estimate, se) = found.sums, _estimate_and_se(found, None)
     _, c2, c4 = sums.of_contexts  # type: ignore[misc]
     plain = Intervals.around(estimate, se, stdtrit((c2**2 / c4 - 1).clip(1), quantile))
@@ -121,7 +122,8 @@ def _check_probabilities(trials: Trials, probabilities: np.ndarray, sums: Sums) 
     allowed = _STANDARD_ERRORS * (variance**0.5 + 1) + _ROUNDING * variance
     for run, arm in np.argwhere(abs(sums.plays - expected) > allowed)[:1]:
         raise SettingError(
-            f"{trials.name_of(run)}arm {trials.labels[arm]!r} was played {sums.plays[run, arm]:,.0f} "
-            f"times, and its probabilities add up to {expected[run, arm]:,.0f}. So they are wrong, "
-            "or belong to another arm, or rows were left out after the choice"
+            f"{trials.name_of(run)}arm {trials.labels[arm]!r} was played "
+            f"{sums.plays[run, arm]:,.0f} times, and its probabilities add up to "
+            f"{expected[run, arm]:,.0f}. So they are wrong, or belong to another arm, or rows were "
+            "left out after the choice"
         )

@@ -43,7 +43,7 @@ def plot_plan(
         ax.set_xticks(shown := sizes[:: -(-len(sizes) // 5)], [f"{x:,}" for x in shown])
         ax.xaxis.minorticks_off()
     caption = (
-        f"{comparison}, with {100 * level:g}% intervals. Grey lines are the aims, and bars hold 95% "
-        "of the Monte-Carlo error."
+        f"{comparison}, with {100 * level:g}% intervals. Grey lines are the aims, and bars hold "
+        "95% of the Monte-Carlo error."
     )
     return layout.finish(drawn, caption, lines)

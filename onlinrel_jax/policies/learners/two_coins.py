@@ -49,4 +49,9 @@ def _log_h(table: Array) -> Array:
     logs = jnp.where(excess > -0.5, jnp.log1p(excess), jnp.log(table / expected))
     spread = (table[0] * table[1] / columns).prod() * size / rows.prod() / math.tau
     errors = stirling_error(jnp.concatenate([rows, columns, table.ravel(), size[None]]))
-    return jnp.log(spread) / 2 - (table * logs).sum() + errors[:4].sum() - errors[4:].sum()
+    return (
+        jnp.log(spread) / 2
+        - (table * logs - (table - expected)).sum()
+        + errors[:4].sum()
+        - errors[4:].sum()
+    )
