@@ -11,10 +11,10 @@ from onlinrel_jax.analysis.table_files import FORMATS, save_table
 from onlinrel_jax.cli.options import DEFAULT, add_file_arguments, column, number
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.trials import logs
-from onlinrel_jax.trials.arms import ALLOCATIONS, METHODS, estimate_arms
+from onlinrel_jax.trials.arms import ALLOCATIONS, METHODS, TEXTBOOK, estimate_arms
 
 _NOT_OF_THE_FILE = ("command", "out", "versus", "path")
-_OF_ANALYSIS = ("method", "level", "allocation", "decay", "batch", "contextual")
+_OF_ANALYSIS = ("method", "level", "allocation", "decay", "batch", "reward_range", "contextual")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "reward": "the outcome (default: reward)",
         "propensity": "the given arm's probability, which is enough for two arms",
         "order": "numbers or times, if the rows are not in order",
+        "available": "the arms on offer, as 0,2",
         "wave": "for the method batched",
     }.items():
         add(f"--{name}", type=column, metavar="COLUMN", help=about)
@@ -46,7 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--allocation", choices=ALLOCATIONS, help="of the weights (default: two-point)")
     add("--decay", type=float, help="the power of the round by which the floor fell (default: 0.7)")
     add("--batch", type=number, help="the rows in a wave, in place of --wave")
-    about = "whether arms were chosen by a context (default: if the file shows it)"
+    add("--reward-range", type=float, nargs=2, metavar=("LEAST", "MOST"), help="for anytime")
+    about = "whether arms were chosen by a context (default: if the probabilities jump)"
     add("--contextual", action=argparse.BooleanOptionalAction, help=about)
     add_file_arguments(parser)
 
@@ -70,8 +72,11 @@ def run(given: argparse.Namespace) -> None:
     print(f"with {100 * given.level:g}% intervals that each hold alone")
     for table in tables.values():
         print("", table.to_string(index=False, float_format="{:.4g}".format, na_rep="-"), sep="\n")
-    if given.method in ("mean", "ipw", "aipw"):
+    if given.method in TEXTBOOK:
         print("\nThese intervals take no account of adapting, and may be too narrow.")
+    if values.attrs["contextual"] and "contextual" not in analysis:
+        print("\nThe arms may have been chosen by a context, and the weights allow for that.")
+        print("If they were not, --no-contextual gives narrower intervals.")
     if out:
         for name, table in tables.items():
             for suffix in FORMATS:

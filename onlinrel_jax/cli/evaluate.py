@@ -162,7 +162,10 @@ def _on_log(policies: dict[str, Any], given: argparse.Namespace) -> None:
     ]
     each = "a position" if log.positions.labels else "a round"
     print(f"\nReward {each}, with {100 * level:g}% intervals. No policy is tuned.")
-    print("Each has learnt from a part of the log, and is judged on other rows.")
+    if found.adaptive:
+        print("The log is adaptive, so each has learnt from its start, and is judged on the rest.")
+    else:
+        print("Each has learnt from a part of the log, and is judged on other rows.")
     print(values.set_index(["policy", "estimator"]).to_string(**_SHOWN))
     print("\nGain over the log's own policy, doubly robust, with intervals that all hold together")
     print(gains.to_string(index=False, **_SHOWN))

@@ -3,15 +3,17 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import erfc
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import computed_once, repeat
 from onlinrel_jax.core.overrides import still_holds
-from onlinrel_jax.core.ties import least_tied, tie_shares
+from onlinrel_jax.core.ties import tie_shares
 
 _ABREAST, _MOST_ARMS_TO_REDUCE = 10, 8
+_TWINS = 1e-4
 
 
 class Normal(NamedTuple):
@@ -27,8 +29,18 @@ class Normal(NamedTuple):
         chances = jnp.where(jnp.arange(2) == (lead >= 0), upset, 1 - upset)
         return jnp.where(available.all() & (sd > 0), chances, tie_shares(self.means, available))
 
+    def has_twins(self, available: Bool[Array, " arms"]) -> Bool[Array, ""]:
+        """Whether two arms may tie in every draw. One mix of their loadings stands for them all."""
+
+        def are_near(x: Array) -> Array:
+            return jnp.abs(x - x[:, None]) <= _TWINS * jnp.abs(x)
+
+        mixed = computed_once(self.loadings @ np.cos(np.arange(self.loadings.shape[1])))
+        pairs = available & available[:, None] & ~jnp.eye(len(available), dtype=bool)
+        return (pairs & are_near(self.means) & are_near(mixed)).any()
+
     def wins(self, available: Bool[Array, " arms"], key: PRNGKeyArray, draws: int) -> Array:
-        """In so many draws. A tie is a win for all in it."""
+        """In so many draws, if no arms are twins."""
         means = computed_once(jnp.where(available, self.means, -jnp.inf))
         loadings, seed = computed_once(self._against_the_first()), random.bits(key, (2,))
 
@@ -37,7 +49,7 @@ class Normal(NamedTuple):
             for half, noise in enumerate(pair):
                 scores = computed_once(means[:, None] + loadings @ noise.reshape(-1, _ABREAST))
                 counts = _ABREAST * (2 * turn + half) + jnp.arange(_ABREAST) < draws
-                bar = computed_once(jnp.where(counts, least_tied(scores.max(0)), jnp.inf))
+                bar = computed_once(jnp.where(counts, scores.max(0), jnp.inf))
                 wins += (scores >= bar).astype(float).sum(1)
             return wins
 

@@ -85,6 +85,21 @@ class Choice(eqx.Module):
     score: Float[Array, ""] | None = None
     probabilities: Float[Array, " arms"] | None = None
     state: Any = None
+    _stated: Any = eqx.field(default=None, repr=False)  # What came with these `probabilities`.
+
+    def __post_init__(self) -> None:
+        if self.probabilities is None:
+            self._stated = None
+        elif self._stated is None or self._stated[0] is not self.probabilities:
+            self._stated = self.probabilities, self.arm, self.probability
+
+    def without_stale(self) -> "Choice":
+        """Without probabilities that a `dataclasses.replace` has left beside another arm."""
+        chances, arm, chance = self._stated or (None, self.arm, None)
+        if chances is not self.probabilities or arm is self.arm:
+            return changed(self, _stated=None)
+        own = None if chance is self.probability else self.probability
+        return changed(self, probability=own, probabilities=None, _stated=None)
 
 
 class Feedback(eqx.Module):

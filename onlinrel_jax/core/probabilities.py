@@ -28,8 +28,8 @@ def by_formula(chooser: Any, *arguments: Any) -> Formula:
 
 
 def known(policy: Policy, state: Any, offer: Offer, choice: Choice) -> Float[Array, " arms"] | None:
-    if choice.probabilities is not None:
-        return jnp.asarray(choice.probabilities, float)
+    if (stated := choice.without_stale().probabilities) is not None:
+        return jnp.asarray(stated, float)
     exact = by_formula(policy, state, offer)
     if isinstance(exact, Normal):
         exact = exact.chances_of_two(offer.available) if len(offer.available) == 2 else None
@@ -66,7 +66,8 @@ def probabilities_of(
     if not isinstance(normal := by_formula(policy, state, offer), Normal):
         return drawn() / samples
     wins = first + normal.wins(offer.available, key, samples - 1)
-    return when(wins.sum() != samples, drawn, wins) / samples  # Ties need lots.
+    wins = when(normal.has_twins(offer.available), drawn, wins)  # Their ties need lots.
+    return wins / wins.sum()
 
 
 def summed_draws(

@@ -61,7 +61,8 @@ def split(key: PRNGKeyArray, count: int = 2) -> PRNGKeyArray:
 
 def after(key: PRNGKeyArray, steps: ArrayLike) -> PRNGKeyArray:
     """Keys in a row, at no cost. Threefry's draws from those are as independent as from any."""
-    words = jax.random.key_data(key) + jnp.asarray(steps).astype(jnp.uint32) * np.uint32([0, 1])
+    step = np.array([0, 1], np.uint32)
+    words = jax.random.key_data(key) + jnp.asarray(steps).astype(jnp.uint32) * step
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core.errors import SettingError
@@ -80,10 +81,17 @@ class Wrapper(Policy):
         return as_policy(self.inner).select(state, self.shown(offer), key)
 
     def scores(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Float[Array, " arms"]:
-        return self.inner.scores(state, self.shown(offer), key)
+        shown = self.shown(offer)
+        scores = self.inner.scores(state, shown, key)
+        is_whole = shown.available is offer.available
+        return scores if is_whole else jnp.where(shown.available, scores, -jnp.inf)
 
     def arm_probabilities(self, state: Any, offer: Offer) -> Formula:
-        return by_formula(as_policy(self.inner), state, self.shown(offer))
+        shown = self.shown(offer)
+        found = by_formula(as_policy(self.inner), state, shown)
+        return (
+            None if isinstance(found, Normal) and shown.available is not offer.available else found
+        )
 
     def plays_scores(self) -> bool:
         return inherits(self, Wrapper, "select") and (

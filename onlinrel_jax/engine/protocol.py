@@ -170,7 +170,7 @@ def select(policy: Policy, state: Any, offer: Offer, key: PRNGKeyArray) -> Choic
         map(eqx.is_array_like, jax.tree.leaves(choice.arm))
     ):
         raise SettingError(f"{name}: the arm must be a number, an array, or a pytree of them")
-    choice = dataclasses.replace(choice, arm=jax.tree.map(_as_chosen, choice.arm))
+    choice = dataclasses.replace(choice.without_stale(), arm=jax.tree.map(_as_chosen, choice.arm))
     if choice.probabilities is not None:
         if jnp.shape(choice.probabilities) != offer.available.shape:
             raise SettingError(f"{name}: probabilities must hold one number for each arm")

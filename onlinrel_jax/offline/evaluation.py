@@ -12,6 +12,7 @@ from onlinrel_jax.analysis.statistics.tables import adjusted, pairs_of
 from onlinrel_jax.core.checks import check_kind, check_number
 from onlinrel_jax.data.positions import Positions
 from onlinrel_jax.environments.logged import LoggedBandit
+from onlinrel_jax.offline.adapting import is_adaptive
 from onlinrel_jax.offline.estimators import Estimate, Judged, effective_sample_size, estimates
 from onlinrel_jax.offline.judging import is_several, judge, labelled
 from onlinrel_jax.offline.uncertainty import Doubt, Rewards, rarity, slack, unsupported_share
@@ -30,6 +31,7 @@ class Evaluation:
     rewards: Rewards
     clip: float | None
     positions: Positions
+    adaptive: bool
 
     @classmethod
     def of(
@@ -51,8 +53,9 @@ class Evaluation:
         rewards = Rewards.checked(log.rewards, reward_range)
         if log.positions.doubt:
             warnings.warn(log.positions.doubt, stacklevel=3)
+        adaptive = is_adaptive(log, adaptive)
         judged = judge(labelled(policies), log, model, folds, samples, seed, adaptive)
-        found = cls(judged, rewards, clip, log.positions)
+        found = cls(judged, rewards, clip, log.positions, adaptive)
         for label, doubt in found.warnings():
             warnings.warn(f"{label!r}: {doubt}" if is_several(policies) else doubt, stacklevel=3)
         return found

@@ -10,7 +10,6 @@ from onlinrel_jax.core.checks import as_count, is_number
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.core.policy import Policy
 from onlinrel_jax.environments.logged import LoggedBandit
-from onlinrel_jax.offline.adapting import is_adaptive
 from onlinrel_jax.offline.estimators import Judged
 from onlinrel_jax.offline.folds import folds_in_time, folds_of, in_blocks
 from onlinrel_jax.offline.positions import OfRows
@@ -48,7 +47,7 @@ def judge(
     folds: Any,
     samples: Any,
     seed: Any,
-    adaptive: Any = None,
+    adaptive: bool,
 ) -> dict[str, Judged]:
     count, seed = len(log.played), as_count("seed", seed, least=0)
     folds = as_count("folds", folds, least=2)
@@ -58,7 +57,6 @@ def judge(
         raise SettingError(f"the log has only {count:,} row(s), which cannot fill {folds:,} folds")
     if wrong := log.record.get("contradiction"):
         raise SettingError(f"no value can be estimated from this log: {wrong}")
-    adaptive = is_adaptive(log, adaptive)
     fit, targets = as_reward_model(model, log, adaptive * max(count // 32, _FEWEST_ROWS)), {}
     for label, policy in policies.items():
         if not (isinstance(policy, str) and policy == LOGGED):

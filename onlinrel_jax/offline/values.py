@@ -50,7 +50,7 @@ def estimate_value(
         by_position: give the rows for each `position` of the log, and then for "all".
         adaptive: whether the log's own policy learnt as it went. The rows must then be in order of
             time, and each is judged only by what was learnt from earlier ones. By default, whether
-            the arms' shares or the propensities drift.
+            its choices drift while its features and rewards do not.
 
     Returns:
         A row for each `estimator`: "ips", "snips" (self-normalised), "dm" (the direct method) and

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import warnings
 from functools import partial
 from typing import Any
 
@@ -22,12 +21,13 @@ from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.columns import as_list
 from onlinrel_jax.data.levels import places_of
 from onlinrel_jax.environments.logged import LoggedBandit
-from onlinrel_jax.trials import logs, means, weighted
+from onlinrel_jax.trials import logs, means, sequences, weighted
+from onlinrel_jax.trials.contexts import is_contextual
 from onlinrel_jax.trials.records import Trials
 
-METHODS = ("weighted", "mean", "ipw", "aipw", "batched", "anytime")
+TEXTBOOK = ("mean", "ipw", "aipw")
+METHODS = ("weighted", "batched", "anytime", *TEXTBOOK)
 ALLOCATIONS = ("two-point", "constant")
-_SURE, _MOST_ROUNDS_TO_TEST = 5, 100_000
 
 
 def estimate_arms(
@@ -40,6 +40,7 @@ def estimate_arms(
     decay: float = 0.7,
     batch: int | None = None,
     rounds: Any = None,
+    reward_range: tuple[float, float] | None = None,
     contextual: bool | None = None,
     **columns: Any,
 ) -> xr.Dataset:
@@ -58,10 +59,13 @@ def estimate_arms(
         decay: for "two-point", the α of a floor that falls as t^−α. With 0 it is "constant".
         batch: for "batched", the rounds in a wave. By default the environment's.
         rounds: for "anytime", the rounds after which to give the interval. By default the last.
+        reward_range: for "anytime", the least and the most that a reward can be. Without it, rewards
+            other than 0 and 1 are taken to be normal, and refused if they are clearly skewed.
         contextual: whether arms were chosen by a context that also tells of the reward. By default,
-            whether the features change or the probabilities give that away.
+            whether the features change. Of a log without features, it is assumed if the
+            probabilities change from row to row.
         columns: for a file or a DataFrame, its `arm`, `reward`, `probabilities`, `propensity`,
-            `order` and `wave`, the labels of all `arms`, and the options of the file's format.
+            `order`, `wave` and `available`, the labels of all `arms`, and the options of the file's format.
 
     Returns:
         `estimate`, its standard error `se`, and the interval's `low` and `high`, over the
@@ -89,7 +93,10 @@ def estimate_arms(
     if batch is not None:
         waves = (trials.rounds - 1) // as_count("batch", batch)
         trials = dataclasses.replace(trials, waves=waves - waves[0])
-    trials = dataclasses.replace(trials, contextual=_is_contextual(trials, contextual, method))
+    if contextual is None:
+        contextual = method not in TEXTBOOK and is_contextual(trials)
+    check_flag("contextual", contextual)
+    trials = dataclasses.replace(trials, contextual=contextual)
     base = None if versus is None else place_of("versus", versus, trials.labels)
     looks = None if rounds is None else _looks(rounds, trials)
     estimator: Any = {
@@ -98,7 +105,7 @@ def estimate_arms(
         "ipw": partial(weighted.inverse_propensity, augmented=False),
         "aipw": partial(weighted.inverse_propensity, augmented=True),
         "batched": means.batched_ols,
-        "anytime": partial(means.confidence_sequence, looks=looks),
+        "anytime": partial(sequences.confidence_sequence, looks=looks, limits=reward_range),
     }[method]
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # For arms without plays.
         found = estimator(trials, level, base)
@@ -110,9 +117,8 @@ def estimate_arms(
     axes = ({} if looks is None else {"round": looks}) | {"arm": trials.labels}
     dims, shape = (*trials.runs.dims, *axes), (*trials.runs.shape, *map(len, axes.values()))
     variables = {name: (dims, x.reshape(shape)) for name, x in arrays.items()}
-    answer = xr.Dataset(
-        variables, {**trials.runs.coords, **axes}, {"method": method, "level": level}
-    )
+    about = {"method": method, "level": level, "contextual": int(contextual)}
+    answer = xr.Dataset(variables, {**trials.runs.coords, **axes}, about)
     if base is None:
         return answer
     return answer.drop_isel(arm=base).assign_attrs(versus=trials.labels[base])
@@ -151,28 +157,3 @@ def _looks(rounds: Any, trials: Trials) -> np.ndarray:
     if not looks:
         raise SettingError("rounds is empty")
     return np.unique(looks)
-
-
-def _is_contextual(trials: Trials, said: bool | None, method: str) -> bool:
-    if said is not None:
-        check_flag("contextual", said)
-        return said
-    if trials.contextual or method in ("mean", "ipw", "aipw") or not _hides_context(trials):
-        return trials.contextual
-    warnings.warn(
-        "an arm pays more or less when its probability jumps, so the arms seem to have been chosen "
-        "by a context, and are analysed so: pass contextual to say whether they were",
-        stacklevel=3,
-    )
-    return True
-
-
-def _hides_context(trials: Trials) -> bool:
-    """Without a context, nothing that is known before a reward tells of it."""
-    if trials.probabilities is None:
-        return False
-    runs = slice(max(1, _MOST_ROUNDS_TO_TEST // len(trials.rounds)))
-    played = trials.played[runs, 1:, None] == np.arange(trials.arms)
-    surprises = trials.paid[runs, 1:, None] - trials.tally(runs).means
-    terms = np.where(played, np.diff(trials.probabilities[runs], axis=1) * surprises, 0)
-    return bool((terms.sum((0, 1)) ** 2 > _SURE**2 * (terms**2).sum((0, 1))).any())

@@ -18,7 +18,7 @@ from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.environments.tables import split_options
 from onlinrel_jax.trials.records import Trials, in_waves
 
-COLUMNS = ("arm", "reward", "probabilities", "propensity", "order", "wave", "arms")
+COLUMNS = ("arm", "reward", "probabilities", "propensity", "order", "wave", "arms", "available")
 _OF_RUNS = ("policy", "instance", "seed")
 _MOST_ROWS_IN_ORDER_OF_ARM = 20
 
@@ -27,7 +27,7 @@ def of_file(path: str | os.PathLike[str], **options: Any) -> Trials:
     how, options = split_options(options, FileFormat, {*COLUMNS, *vars(FileFormat())})
     arm = options.get("arm", "arm")
     with at(path):
-        table, _, roles = read_table(path, arm, [arm], how)
+        table, _, roles = read_table(path, arm, [arm, options.get("available", "available")], how)
         return of_frame(table, **{k: x for k, x in roles.items() if k in COLUMNS} | options)
 
 
@@ -40,6 +40,7 @@ def of_frame(
     order: Any = None,
     wave: Any = None,
     arms: Any = None,
+    available: Any = None,
 ) -> Trials:
     table = frames.as_table("the log", frame)
     if not len(table):
@@ -52,8 +53,10 @@ def of_frame(
     played, paid = column("arm", arm), column("reward", reward)
     if played.name == paid.name:
         raise SettingError("arm and reward must be different columns")
-    plays = logs.checked_plays(played, frame.attrs.get("arms") if arms is None else arms, None)
-    plays, chances = probabilities_in(table, probabilities, played, plays, arms is not None)
+    offers = column("available", available, "available")
+    plays = logs.checked_plays(played, frame.attrs.get("arms") if arms is None else arms, offers)
+    knows_arms = arms is not None or offers is not None
+    plays, chances = probabilities_in(table, probabilities, played, plays, knows_arms)
     own = column("propensity", propensity, "propensity")
     if chances is not None:
         chances, own = with_propensities(chances, own, plays, table.index)[0], None
@@ -68,7 +71,7 @@ def of_frame(
         rows,
         runs,
         waves=_waves(column("wave", wave, "wave"), rows),
-        contextual=bool((features != features[:, :1])[rows >= 0].any()),
+        contextual=bool((features != features[:, :1])[rows >= 0].any()) if features.size else None,
     )
 
 
@@ -77,6 +80,7 @@ def of_logged(log: LoggedBandit) -> Trials:
         raise SettingError("the log has positions, and a trial gives one arm a round")
     plays, rows = logs.Plays(log.played, log.record["arms"], log.offered), len(log.played)
     contextual = any((x != x[0]).any() for x in (log.rows, log.arm_rows) if x is not None)
+    contextual = None if log.record["features"] == ["intercept"] else contextual
     given = log.rewards, log.notes.probabilities, log.propensities
     return _trials(plays, *given, np.arange(rows)[None], xr.DataArray(0), contextual=contextual)
 

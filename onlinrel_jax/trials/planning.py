@@ -37,7 +37,8 @@ if TYPE_CHECKING:
 
 _ROUNDS_AT_ONCE = 2**21
 _FEWEST_BEYOND_THRESHOLD = 5
-_OF_SIMULATE, _OF_ANALYSIS = ("root_seed", "dtype", "device"), ("allocation", "decay", "batch")
+_OF_SIMULATE = ("root_seed", "dtype", "device")
+_OF_ANALYSIS = ("allocation", "decay", "batch", "reward_range")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -105,8 +106,8 @@ def plan_trial(
         null: the arms without an effect. By default all pay as `versus` does.
         arm, versus: the two arms that are compared. By default the best other one against arm 0.
         progress: show a progress bar.
-        options: `root_seed`, `dtype` and `device` for `simulate`, and `allocation`, `decay` and
-            `batch` for `estimate_arms`.
+        options: `root_seed`, `dtype` and `device` for `simulate`, and `allocation`, `decay`,
+            `batch` and `reward_range` for `estimate_arms`.
 
     Example:
         >>> import onlinrel_jax as ol

@@ -34,7 +34,7 @@ def figures(
     threshold, power = calibrated(np.arange(count))
     # Whole trials are drawn again, since all sizes and both hypotheses share their noise.
     draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
-    thresholds, powers = np.moveaxis([calibrated(own) for own in draws], 1, 0)
+    thresholds, powers = np.array([calibrated(own) for own in draws]).swapaxes(0, 1)
     columns = _mean("false_positives", null > nominal) | _mean("power", z > nominal)
     columns |= {"threshold": threshold, "threshold_se": thresholds.std(0)}
     columns |= {"calibrated_power": power, "calibrated_power_se": powers.std(0)}

@@ -36,7 +36,7 @@ class Trials:
     runs: xr.DataArray  # With the dimensions and coordinates that the runs have in an answer.
     rounds: np.ndarray
     waves: np.ndarray | None = None  # For each round, numbered from 0.
-    contextual: bool = False
+    contextual: bool | None = False  # Whether the features change. None if there are none.
     propensities: np.ndarray | None = None  # Of the played arms, if the others' are not known.
     doubt: str | None = None  # Why those cannot be used.
 
@@ -63,7 +63,9 @@ class Trials:
             raise SettingError(f"give the whole history, and select from the answer, not {OF_ARM}")
         chances = flat("probabilities", OF_ARM) if "probabilities" in result else None
         features, batch = result.get("features"), _batch_of(result)
-        changes = features is not None and "round" in features.dims
+        contextual = None if features is None else "round" in features.dims
+        if features is not None and contextual:
+            contextual = bool((features.diff("round").fillna(0) != 0).any())
         return cls(
             played,
             flat("paid"),
@@ -72,7 +74,7 @@ class Trials:
             runs.reset_coords(drop=True),
             rounds,
             waves=None if batch == 1 else in_waves((rounds - 1) // batch),
-            contextual=changes and bool((features.diff("round").fillna(0) != 0).any()),  # type: ignore[union-attr]
+            contextual=contextual,
         )
 
     @property
@@ -100,6 +102,13 @@ class Trials:
         """For each run, whether all its rewards are 0 or 1."""
         paid = self.paid[runs]
         return ((paid == 0) | (paid == 1) | np.isnan(paid)).all(1)
+
+    def check_whole(self) -> None:
+        if (ended := self.played[:, -1] < 0).any():
+            raise Unsuitable(
+                f"{self.name_of(ended.argmax())}the run stopped early, and these intervals hold "
+                "only at a size that was fixed beforehand: use method 'anytime'"
+            )
 
     def name_of(self, run: Any) -> str:
         """For the start of a message."""

@@ -18,7 +18,9 @@ def inverse_propensity(
     """IPW or AIPW, with the normal interval."""
     found = _checked_sums(trials, Scoring(augmented, False, False, versus is not None), 0, versus)
     estimate, se = _estimate_and_se(found, versus)
-    return Intervals.around(estimate, se, ndtri((1 + level) / 2))
+    plays = found.sums.plays
+    plays = plays if versus is None else np.minimum(plays, plays[:, versus, None])
+    return Intervals.around(estimate, se, ndtri((1 + level) / 2)).where(plays > 0)
 
 
 def adaptively_weighted(
@@ -30,7 +32,7 @@ def adaptively_weighted(
             "method 'weighted' needs every arm's probability in every round, and the log has only "
             "that of the played arm: give probabilities, or use 'anytime' or 'aipw'"
         )
-    scoring = Scoring(True, True, trials.contextual, versus is not None)
+    scoring = Scoring(True, True, bool(trials.contextual), versus is not None)
     found = _checked_sums(trials, scoring, decay, versus)
     corrected = _by_scores if trials.contextual else _by_rewards
     intervals = corrected(found, (1 + level) / 2).where(found.sums.plays > 0).minus(versus)
@@ -98,11 +100,7 @@ def _checked_sums(trials: Trials, scoring: Scoring, decay: float, versus: int | 
         )
     if trials.doubt:
         raise Unsuitable(f"the rewards cannot be weighted by these propensities: {trials.doubt}")
-    if (ended := trials.played[:, -1] < 0).any():
-        raise Unsuitable(
-            f"{trials.name_of(ended.argmax())}the run stopped early, and these intervals hold only "
-            "at a size that was fixed beforehand: use method 'anytime'"
-        )
+    trials.check_whole()
     found = summed(trials, scoring, decay, versus)
     if trials.probabilities is not None:
         _check_probabilities(trials, trials.probabilities, found.sums)

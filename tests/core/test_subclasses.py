@@ -40,6 +40,8 @@ POLICIES |= {
     x.__name__: x(ol.LinUCB())
     for x in (ol.Staged, ol.ForcedSampling, ol.RarelySwitching, ol.PerArm, ol.UntilCertain)
 }
+POLICIES |= {"Floor": ol.Floor(ol.LinTS(), 0.01), "TopTwo": ol.TopTwo(ol.LinTS())}
+POLICIES["Opening"] = ol.Opening(ol.LinUCB(), 5)
 POLICIES["WarmStart"] = ol.WarmStart(ol.LinUCB(), features=np.ones((1, 8)), rewards=[1])
 POLICIES["RegretBalancing"] = ol.RegretBalancing([ol.LinUCB(), ol.UCB1()])
 ENVIRONMENTS = [

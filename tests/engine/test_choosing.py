@@ -26,14 +26,17 @@ def test_a_nan_in_the_state_stops_the_run_with_its_round_and_leaf():
         agent.observe(np.eye(2), 0, 1.0)
 
 
-@pytest.mark.parametrize(("said", "probability"), [({}, np.nan), ({"random_scores": False}, 0.5)])
-def test_a_tie_gives_a_probability_only_if_the_scores_are_said_not_to_be_random(said, probability):
+@pytest.mark.parametrize(("said", "is_exact"), [({}, False), ({"random_scores": False}, True)])
+def test_a_tie_has_its_exact_probability_only_if_the_scores_are_said_not_to_be_random(
+    said, is_exact
+):
     class Ties(Stateless):
         def select(self, state, offer, key):
             return ol.best_arm(jnp.zeros(2), offer.available, key, **said)
 
     result = simulate(Ties(), Gap(), 3, traces=["probability"])
-    np.testing.assert_array_equal(result["probability"], probability)
+    assert (result["probability"] == 0.5).all() == is_exact
+    np.testing.assert_allclose(result["probability"], 0.5, atol=4 * 0.05)
 
 
 class Averages(ol.Policy):

@@ -25,10 +25,11 @@ SIZES = {
     "longest-path": (48, 0.2),
     "unit-ball": (256, 0.02),
 }
+OF_TRIALS = {"z-test": 4, "adaptive-weights": 36}  # How many values each has.
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", REPRODUCTIONS)
+@pytest.mark.parametrize("name", [x for x in REPRODUCTIONS if x not in OF_TRIALS])
 def test_it_agrees_with_an_independent_program(name, tmp_path, capsys):
     instances, largest_error = SIZES[name]
     assert main(["reproduce", name, f"--instances={instances}", f"--out={tmp_path}"]) == 0
@@ -40,6 +41,19 @@ def test_it_agrees_with_an_independent_program(name, tmp_path, capsys):
     words = capsys.readouterr().out.split()
     printed = pd.to_numeric(pd.Series(words), errors="coerce")
     assert all(np.isclose(printed, x, rtol=2e-3).any() for x in table["measured"])
+    assert (tmp_path / f"{name}.png").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OF_TRIALS)
+def test_trials_agree_with_an_independent_program(name, tmp_path, capsys):
+    assert main(["reproduce", name, "--instances=5000", f"--out={tmp_path}"]) == 0
+    table, printed = pd.read_csv(tmp_path / f"{name}.csv"), capsys.readouterr().out
+    assert len(table) == OF_TRIALS[name]
+    error = np.hypot(table["se"], table["independent_se"])
+    assert (abs(table["measured"] - table["independent"]) < 3 * error).all()
+    assert (error < 0.008).all()
+    assert all(f"{x:.3f} ±" in printed for x in table["measured"])
     assert (tmp_path / f"{name}.png").exists()
 
 

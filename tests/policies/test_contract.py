@@ -40,6 +40,9 @@ POLICIES = BUILT_IN | {
     "RarelySwitching": ol.RarelySwitching(GradientGreedy()),
     "PerArm": ol.PerArm(ol.LinUCB(0.1)),
     "RegretBalancing": ol.RegretBalancing([ol.LinUCB(0.1), ol.LinTS(0.1)]),
+    "Floor": ol.Floor(ol.LinUCB(0.1), 0.01),
+    "TopTwo": ol.TopTwo(ol.LinTS(0.1), 0.9, samples=3),
+    "Opening": ol.Opening(ol.LinUCB(0.1), 5),
     "WarmStart": ol.WarmStart(ol.LinTS(0.1), features=[(1, 0, 0.5)], rewards=[0.8]),
 }
 each_policy = pytest.mark.parametrize("label", POLICIES)

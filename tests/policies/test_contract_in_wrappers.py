@@ -27,9 +27,11 @@ WRAPPERS = {
     "UntilCertain": ol.UntilCertain,
     "WarmStart": lambda x: ol.WarmStart(x, features=ARMS[None], rewards=[1], arms=[0]),
     "RegretBalancing": lambda x: ol.RegretBalancing([x]),
+    "Floor": lambda x: ol.Floor(x, 0.1, samples=2),
     "a user's wrapper": Passing,
     "a user's tuple": lambda x: Holder((x,)),
 }
+AS_FLOOR = "TopTwo", "Opening"  # All three treat their policy in one way.
 WITHOUT_BOUNDS = {"Uniform", "LangevinTS", "PhasedElimination", "ODLinBAI"}
 WITH_NOTES = {"SupLinRel", "SupLinUCB", "OLSBandit"}
 OF_ALL_ARMS = {"PhasedElimination", "ODLinBAI", "LinGapE", "RoundRobin"}
@@ -57,7 +59,10 @@ def played(policy):
 
 
 def test_no_wrapper_is_left_out():
-    assert {name for name, kind in PARTS.items() if issubclass(kind, ol.Policy)} <= set(WRAPPERS)
+    assert {name for name, kind in PARTS.items() if issubclass(kind, ol.Policy)} <= {
+        *WRAPPERS,
+        *AS_FLOOR,
+    }
 
 
 @pytest.mark.parametrize("name", POLICIES)

@@ -18,6 +18,6 @@ def plot_agreement(tables: dict[str, pd.DataFrame], figure: NewFigure) -> "Figur
     drawn = layout.panels([*tables], len(tables), figure, (3.3, 0.9 + 0.2 * rows))
     for ax, table in zip(drawn.axes, tables.values(), strict=True):
         ax.axvspan(-3, 3, color="0.92")
-        ax.plot(table["z"], table.index, **style(0) | {"linestyle": ""})
+        ax.plot(table["z"], table.index, "o", color=style(0)["color"], markersize=4)
         ax.set(xlabel="Standard errors", ylim=(len(table) - 0.5, -0.5))
     return layout.finish(drawn, "Measured less independent. The band holds three standard errors.")

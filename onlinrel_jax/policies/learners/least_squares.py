@@ -70,7 +70,7 @@ class LeastSquares(NamedTuple):
 
     def normal(self, features: Float[Array, "arms dim"], scale: ArrayLike = 1.0) -> Normal:
         """The distribution of `features @ draw`."""
-        return Normal(features @ self.theta, scale * (features @ self.root))
+        return Normal(features @ self.theta, features @ self.root * scale)
 
     def absorb(self, z: Float[Array, " dim"], reward: Float[Array, ""]) -> "LeastSquares":
         """Add one observation. A zero vector changes nothing."""

@@ -65,7 +65,7 @@ def seen_from(prior_mean: Any, problem: Problem) -> Problem:
 
 
 def _checked(ridge: Any) -> Any:
-    if is_number(ridge) or not (isinstance(ridge, list | tuple) or getattr(ridge, "ndim", 0)):
+    if is_number(ridge) or not (isinstance(ridge, list | tuple) or getattr(ridge, "ndim", 0) > 0):
         check_number("ridge", ridge, above=0)
         return ridge
     if all(map(is_number, ridge)) if isinstance(ridge, list | tuple) else ridge.ndim == 1:

@@ -11,7 +11,6 @@ from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import computed_once, repeat, take
 from onlinrel_jax.core.checks import check_number
 from onlinrel_jax.core.policy import Choice, Offer, best_arm
-from onlinrel_jax.core.probabilities import only
 from onlinrel_jax.core.rule import Belief, Rule
 from onlinrel_jax.policies.settings import count
 
@@ -96,7 +95,5 @@ def least_ratio(regrets: Array, gains: Array, offer: Offer, key: PRNGKeyArray) -
     first = best_arm(-least, offer.available, first_key)
     shares, ratios = with_each(take(regrets, first.arm), take(gains, first.arm))
     second = best_arm(-ratios, offer.available, second_key).arm
-    share = take(shares, second)
-    arm = jnp.where(random.uniform(coin_key) < share, first.arm, second)
-    mix = share * only(first.arm, offer) + (1 - share) * only(second, offer)
-    return Choice(arm, saw_nan=first.saw_nan, probabilities=mix)
+    arm = jnp.where(random.uniform(coin_key) < take(shares, second), first.arm, second)
+    return Choice(arm, saw_nan=first.saw_nan)
