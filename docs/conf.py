@@ -20,6 +20,7 @@ CONTENTS = {
     "worst-cases metrics states studies",
     "Other games": "lists duels ball budgets users",
     "Real data": "data ratings logs files",
+    "Trials": "trials",
     "For the paper": "statistics figures reproductions",
     "OnLinRel": "algorithms theory field",
     "Reference": "performance native gpu results api architecture",
@@ -32,6 +33,7 @@ FOLDERS = {
     "search": "Tuning and searching",
     "study": "Studies",
     "offline": "Logs",
+    "trials": "Adaptive trials",
     "analysis": "Statistics, figures and files",
     "environments": "Environments",
     "metrics": "Environments",
@@ -42,7 +44,7 @@ FOLDERS = {
 }
 # The classes that users subclass or call, whose methods are listed too.
 WITH_METHODS = """Learner Policy IndexPolicy OptimisticPolicy Rule IndexRule Environment Metric
-    SumMetric Latest Agent Study PaperTable ClassificationBandit LoggedBandit
+    SumMetric Latest Agent Study PaperTable TrialPlan ClassificationBandit LoggedBandit
     RatingsBandit""".split()  # noqa: SIM905
 
 

@@ -7,6 +7,7 @@ from nbclient import NotebookClient
 from tests.helpers import ROOT
 
 SMALL = {"horizon": 60, "instances": 4, "seeds": 2, "steps": 2, "log_rows": 2000}
+SMALL |= {"waves": 8, "trials": 128}
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 pytestmark = pytest.mark.slow

@@ -120,7 +120,8 @@ def are_alike(first: Any, second: Any) -> bool:
     def without_none(settings: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in settings.items() if value is not None}
 
-    first, second = (json.loads(json.dumps(x), object_hook=without_none) for x in (first, second))
+    texts = (json.dumps(x, default=np.generic.item) for x in (first, second))
+    first, second = (json.loads(text, object_hook=without_none) for text in texts)
     return bool(first == second)
 
 

@@ -82,8 +82,10 @@ def _checked(chances: np.ndarray, plays: Plays, rows: pd.Index) -> np.ndarray:
 def _by_arm(table: pd.DataFrame, given: Any, labels: list[Any], knows_arms: bool) -> dict[Any, Any]:
     if isinstance(given, str) and "{}" in given:
         start, _, end = given.partition("{}")
+        spellings = {str(label).casefold(): label for label in labels}
+        spellings = spellings if len(spellings) == len(labels) else {}
         return {
-            name[len(start) : len(name) - len(end)]: name
+            spellings.get((own := name[len(start) : len(name) - len(end)]).casefold(), own): name
             for name in table.columns
             if isinstance(name, str)
             and name.casefold().startswith(start.casefold())

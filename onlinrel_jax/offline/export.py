@@ -56,9 +56,9 @@ def export_log(
 
     The columns are `arm`, `reward` and `propensity`; `available`, if some arms are not always on
     offer; `arm0_x0`, `arm0_x1` and so on for each arm's features, or `x0`, `x1` and so on if arms
-    share them; and `probability_0`, `probability_1` and so on. Those last are left out for a policy
-    of your own that states only the played arm's. A log of many runs begins with the columns that
-    tell them apart, and `round`.
+    share them; and `probability_0`, `probability_1` and so on. Those last are left out for uniform
+    play, and for a policy of your own that states only the played arm's. A log of many runs begins
+    with the columns that tell them apart, and `round`.
 
     Args:
         policy: what to play, or a result of `simulate` with `history=True`, or a part of one.
@@ -114,14 +114,17 @@ def _as_frame(runs: xr.Dataset) -> pd.DataFrame:
     chosen, chances = of_rows("arm").astype(np.int32), of_rows("probabilities", OF_ARM)
     columns |= {"arm": chosen, "reward": of_rows("paid")}
     columns["propensity"] = chances[np.arange(len(chosen)), chosen]
-    if "available" in runs and not (offered := of_rows("available", OF_ARM)).all():
+    offered = of_rows("available", OF_ARM) if "available" in runs else np.ones(arms)
+    if not offered.all():
         kinds, kind = np.unique(offered, axis=0, return_inverse=True)
         columns["available"] = np.array([f"{np.flatnonzero(x).tolist()}" for x in kinds])[kind]
     features = of_rows("features", *[OF_ARM] * (not is_shared), "feature")
     for index in np.ndindex(features.shape[1:]):
         name = f"x{index[0]}" if is_shared else "arm{}_x{}".format(*index)
         columns[name] = features[:, *index]
-    frame = pd.DataFrame(columns | {PATTERN.format(k): chances[:, k] for k in range(arms)})
+    if not np.allclose(columns["propensity"] * offered.sum(-1), 1):  # Or they would say nothing.
+        columns |= {PATTERN.format(k): chances[:, k] for k in range(arms)}
+    frame = pd.DataFrame(columns)
     frame.attrs["arms"] = arms
     return frame
 

@@ -1,5 +1,6 @@
 """Predicts what each arm would have paid, for the direct method and the doubly robust one."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -96,7 +97,9 @@ def _fit(estimator: Any, log: LoggedBandit, rows: np.ndarray) -> Callable[[np.nd
         if not is_classifier(estimator):
             return clone(estimator).fit(np.concatenate(played), rewards).predict
         values, classes = np.unique(rewards, return_inverse=True)
-        fitted = clone(estimator).fit(np.concatenate(played), classes)
+        with warnings.catch_warnings():  # It starts at the answer if half the rows are clicks.
+            warnings.filterwarnings("ignore", "Line search of Newton solver")
+            fitted = clone(estimator).fit(np.concatenate(played), classes)
     except ValueError as error:
         cause = shortened(str(error), 300)
         raise SettingError(f"model cannot be fitted on {len(rows):,} rows: {cause}") from error

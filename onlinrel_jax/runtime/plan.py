@@ -84,7 +84,7 @@ def make_plan(
     run_bytes = _COPIES * (_bytes(one_run) + (1 + policies) * feature_bytes)
     reading_bytes = _bytes([x.metrics for group in players for x in group])
     # A call costs as much as some hundred cheap rounds.
-    is_dense = every_round and reading_bytes <= _SMALL_READING_BYTES * policies
+    is_dense = on_cpu and every_round and reading_bytes <= _SMALL_READING_BYTES * policies
     stops = _STOPS_OF_A_HISTORY[horizon > 512] if is_dense else STOPS_PER_CALL
     run_bytes += stops * reading_bytes
     run_bytes += 0 if on_cpu else _COPIES * LONGEST_BLOCK * feature_bytes

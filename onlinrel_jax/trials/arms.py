@@ -59,13 +59,14 @@ def estimate_arms(
         decay: for "two-point", the α of a floor that falls as t^−α. With 0 it is "constant".
         batch: for "batched", the rounds in a wave. By default the environment's.
         rounds: for "anytime", the rounds after which to give the interval. By default the last.
-        reward_range: for "anytime", the least and the most that a reward can be. Without it, rewards
-            other than 0 and 1 are taken to be normal, and refused if they are clearly skewed.
+        reward_range: for "anytime", the least and the most that a reward can be. Without it,
+            rewards other than 0 and 1 are taken to be normal, and refused if clearly skewed.
         contextual: whether arms were chosen by a context that also tells of the reward. By default,
             whether the features change. Of a log without features, it is assumed if the
             probabilities change from row to row.
         columns: for a file or a DataFrame, its `arm`, `reward`, `probabilities`, `propensity`,
-            `order`, `wave` and `available`, the labels of all `arms`, and the options of the file's format.
+            `order`, `wave` and `available`, the labels of all `arms`, and the options of the
+            file's format.
 
     Returns:
         `estimate`, its standard error `se`, and the interval's `low` and `high`, over the

@@ -79,8 +79,8 @@ def of_logged(log: LoggedBandit) -> Trials:
     if log.positions.length > 1:
         raise SettingError("the log has positions, and a trial gives one arm a round")
     plays, rows = logs.Plays(log.played, log.record["arms"], log.offered), len(log.played)
-    contextual = any((x != x[0]).any() for x in (log.rows, log.arm_rows) if x is not None)
-    contextual = None if log.record["features"] == ["intercept"] else contextual
+    changes = any((x != x[0]).any() for x in (log.rows, log.arm_rows) if x is not None)
+    contextual = None if log.record["features"] == ["intercept"] else changes
     given = log.rewards, log.notes.probabilities, log.propensities
     return _trials(plays, *given, np.arange(rows)[None], xr.DataArray(0), contextual=contextual)
 

@@ -81,8 +81,9 @@ def _of_normal_rewards(tally: Tally, miss: float) -> np.ndarray:
 
 
 def _checked_limits(limits: Any, trials: Trials) -> tuple[float, float]:
-    (least, most), seen = as_array("reward_range", limits, ends=2).tolist(), trials.paid
-    if not least <= (low := np.nanmin(seen)) <= (high := np.nanmax(seen)) <= most or least == most:
+    least, most = as_array("reward_range", limits, ends=2).tolist()
+    low, high = np.nanmin(trials.paid), np.nanmax(trials.paid)
+    if low < least or high > most or least == most:
         raise SettingError(f"reward_range must hold all rewards, from {low:g} to {high:g}")
     return least, most
 

@@ -68,7 +68,7 @@ def _by_rewards(found: Summed, quantile: float) -> Intervals:
     t = stdtrit(plays - 1 + (plays < plays.sum(1, keepdims=True)), quantile)
     reaches = np.nan_to_num([reach(error, side * slope, t) for side in (-1, 1)], nan=np.inf)
 
-    rate = centre.clip(0, 1)
+    rate = centre.round(12).clip(0, 1)
     reaches = np.where(found.are_rates, _wilson(rate, ndtri(quantile) ** 2 * scarcity), reaches)
     return Intervals(estimate, se, np.where(found.are_rates, rate, centre), *reaches)
 

@@ -114,7 +114,7 @@ def test_an_illegal_choice_stops_the_run_with_its_round():
         (lambda: simulate(Twins(), Gap(), 9), "Twins cannot play .* the arm must be one integer"),
         (lambda: ol.Agent(Twins(), 2, 2, 9).select(np.eye(2)), "Agent the arm must be one integer"),
         (lambda: simulate(Twins(), Duels(), 9, metrics="simple_regret"), "means or rewards"),
-        (lambda: ol.export_log(Duellist(), Duels(), 9), "a log the arm must be one integer"),
+        (lambda: ol.export_log(Duellist(), Duels(), 9), "games of one arm a round"),
         (lambda: ol.Corrupted(Duels()), "responds already"),
     ],
 )

@@ -58,4 +58,4 @@ def test_a_bad_reaction_is_named(environment, message):
 
 def test_what_draws_rounds_again_refuses_an_environment_that_reacts():
     with pytest.raises(ol.SettingError, match="cannot react"):
-        ol.export_log(ol.Uniform(), ol.Tiring(), 10)
+        ol.estimate_c(ol.Uniform(), ol.Tiring(), 10)

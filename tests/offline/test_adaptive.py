@@ -10,7 +10,7 @@ from tests.helpers import assert_within_errors
 from tests.offline.logs import World
 from tests.trials.arms import leaning
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*a few weights carry the estimate")
+pytestmark = pytest.mark.filterwarnings("ignore:a few weights carry|about .* of its choices")
 
 
 def logs_of(runs, order=slice(None)):

@@ -51,10 +51,10 @@ def test_an_agent_is_not_judged_on_features_that_were_rescaled_unasked():
 
 
 def test_sampled_probabilities_are_independent_between_rows_and_seeds():
-    agent = ol.Agent(ol.LinTS(), 1, 2, 10)
-    agent.observe([[1], [-1]], 0, 1.0)
+    agent, offer = ol.Agent(ol.LinTS(), 1, 3, 10), [[1], [-1], [0]]  # Two would have a formula.
+    agent.observe(offer, 0, 1.0)
     first, second = (
-        agent.probabilities_many([[[1], [-1]]] * 2000, samples=1, seed=x)[:, 0] for x in (0, 1)
+        agent.probabilities_many([offer] * 2000, samples=1, seed=x)[:, 0] for x in (0, 1)
     )
     chance = 0.76025  # That N(1/2, 1/2) is above 0.
     assert_within_errors(first, chance)

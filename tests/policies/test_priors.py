@@ -48,7 +48,7 @@ def test_what_was_learnt_goes_on_under_another_prior(tmp_path):
     for prior, given in (PRIOR, None), (OTHER, ol.OFUL(**OTHER)):
         found = ol.Agent.load(tmp_path / "agent.nc", given).explain(OFFER)
         np.testing.assert_allclose(found, taught(ol.OFUL(**prior)).explain(OFFER))
-    with pytest.raises(ol.SettingError, match="'ridge' has shape"):
+    with pytest.raises(ol.SettingError, match="ridge' has shape"):
         ol.Agent.load(tmp_path / "agent.nc", ol.OFUL())
 
 

@@ -45,10 +45,10 @@ def test_on_bernoulli_arms(means, floor, horizon):
 @pytest.mark.parametrize("clicks", [False, True])
 def test_in_waves_where_the_sample_mean_fails(clicks):
     means = (0.5, 0.5)
-    runs = leaning(means, TRIALS, 500, batch=25, floor=0.1, clicks=clicks)
+    runs = leaning(means, TRIALS, 500, batch=25, floor=0.05, clicks=clicks)
     assert_covers(runs, means, method="batched", batch=25)
     assert_covers(runs, means, allocation="constant")
-    assert covers(ol.estimate_arms(runs, "mean", 0.9, versus=0), 0).mean() < 0.885
+    assert covers(ol.estimate_arms(runs, "mean", 0.9, versus=0), 0).mean() < 0.9 - POINTS
 
 
 @pytest.mark.parametrize("clicks", [False, True])

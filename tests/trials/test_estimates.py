@@ -110,7 +110,7 @@ def test_an_arm_without_a_success_keeps_some_doubt():
 def test_a_run_has_the_same_answer_alone_and_in_any_layout():
     whole = ol.estimate_arms(RUNS)
     xr.testing.assert_allclose(ol.estimate_arms(RUNS.sel(seed=2)), whole.sel(seed=2, drop=True))
-    turned = RUNS.transpose("of_arm", "round", "seed").isel(round=slice(None, None, -1))
+    turned = RUNS.transpose("of_arm", "round", ...).isel(round=slice(None, None, -1))
     xr.testing.assert_allclose(ol.estimate_arms(turned), whole)
 
 

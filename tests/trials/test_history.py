@@ -89,7 +89,9 @@ def test_it_changes_no_run_and_keeps_fresh_features_and_offers():
     np.testing.assert_array_equal(run["available"], drawn.available)
     log = ol.LoggedBandit.from_frame(ol.export_log(run))
     np.testing.assert_array_equal(log.offered, drawn.available)
-    np.testing.assert_array_equal(log.features_of(np.arange(40)), run["features"])
+    np.testing.assert_array_equal(
+        log.features_of(np.arange(40)), run["features"] * run["available"]
+    )
 
 
 @pytest.mark.slow

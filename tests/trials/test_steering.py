@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import xarray as xr
 from scipy import stats
 
 import onlinrel_jax as ol
@@ -46,7 +45,7 @@ def test_a_floor_is_kept_and_reached(runs):
 
 @pytest.mark.slow
 def test_a_floor_that_does_not_bind_changes_no_choice(runs):
-    xr.testing.assert_equal(*(runs["arm"].sel(policy=x, drop=True) for x in ("plain", "no floor")))
+    np.testing.assert_array_equal(*runs["arm"].sel(policy=["plain", "no floor"]))
 
 
 @pytest.mark.slow

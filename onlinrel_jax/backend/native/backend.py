@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import threading
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -53,8 +53,11 @@ class Native:
         return of_tile
 
     def looped(self, loop: Loop) -> Callable[..., Any]:
-        native = _function(Program(partial(advance, loop), loop.name), loop.size)
-        return lambda shared, steady, carry, played, stops: native(
+        @cache
+        def native(stops: int) -> Function:
+            return _function(Program(partial(advance, loop), (loop.name, stops)), loop.size)
+
+        return lambda shared, steady, carry, played, stops: native(len(stops))(
             self.tile, (shared, played, stops), steady, carry
         )
 
