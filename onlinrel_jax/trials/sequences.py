@@ -2,19 +2,16 @@
 
 from typing import Any
 
-import jax
 import numpy as np
-from scipy.special import betaln, xlogy
+from scipy.special import betaln, rel_entr, xlogy
 
 from onlinrel_jax.core.checks import as_array
 from onlinrel_jax.core.errors import SettingError
-from onlinrel_jax.core.precision import precision
-from onlinrel_jax.policies.learners.bernoulli import divergence_reach
 from onlinrel_jax.trials.intervals import Intervals
 from onlinrel_jax.trials.means import check_without_contexts
 from onlinrel_jax.trials.records import Tally, Trials, Unsuitable
 
-_MOST_SKEW = 0.7
+_MOST_SKEW, _HALVINGS = 0.7, 14
 
 
 def confidence_sequence(
@@ -25,7 +22,7 @@ def confidence_sequence(
     `looks` are the rounds to give them for, on an axis before that of the arms.
     """
     check_without_contexts(trials, "anytime")
-    miss = (1 - level) / (1 if versus is None else 2)
+    miss = 1 - level
     ends = trials.rounds[-1:] if looks is None else looks
     spans = np.searchsorted(ends, trials.rounds)
 
@@ -36,14 +33,18 @@ def confidence_sequence(
     def of(runs: slice) -> Intervals:
         so_far = _cumulated(Tally._make(x[:, : len(ends)] for x in trials.tally(runs, spans)))
         plays, means, squares = so_far
+        reach = _of_normal_rewards(so_far, miss / (1 if versus is None else 2))
+        found = Intervals(means, squares**0.5 / plays, means, reach, reach).where(plays > 0)
+        found = found.minus(versus, np.add)
         is_bounded = trials.are_rates(runs)[:, None, None] | (limits is not None)
-        reaches = _of_normal_rewards(so_far, miss)
-        if is_bounded.any():
-            rates = ((means - least) / (most - least)).clip(0, 1)
-            reaches = np.where(is_bounded, (most - least) * _of_rates(plays, rates, miss), reaches)
-        return Intervals(means, squares**0.5 / plays, means, *reaches).where(plays > 0)
+        if not is_bounded.any():
+            return found
+        rates = ((means - least) / (most - least)).clip(0, 1)
+        reaches = (most - least) * _of_rates(plays, rates, miss, versus)
+        below, above = np.where(is_bounded & np.isfinite(found.estimate), reaches, found[3:])
+        return found._replace(below=below, above=above)
 
-    found = Intervals.joined(map(of, trials.blocks())).minus(versus, np.add)
+    found = Intervals.joined(map(of, trials.blocks()))
     return Intervals(*(x[:, 0] for x in found)) if looks is None else found
 
 
@@ -55,19 +56,35 @@ def _cumulated(spans: Tally) -> Tally:
     return Tally(plays, means, (spans.squares + between).cumsum(1))
 
 
-def _of_rates(plays: np.ndarray, rates: np.ndarray, miss: float) -> np.ndarray:
-    """The rates whose likelihood is at least `miss` times its mean over all (Robbins, 1970).
+def _of_rates(plays: np.ndarray, rates: np.ndarray, miss: float, versus: int | None) -> np.ndarray:
+    """How far the rates reach whose likelihood is at least `miss` times its mean over all rates.
 
-    It holds for any rewards from 0 to 1, since coins vary the most among those.
+    This is Robbins's (1970) mixture. It holds for any rewards from 0 to 1, since coins vary the
+    most among those. For a difference, the two arms' likelihoods are multiplied.
     """
     hits, misses = plays * rates, plays * (1 - rates)
     surplus = xlogy(hits, rates) + xlogy(misses, 1 - rates) - betaln(hits + 1, misses + 1)
-    with precision("float64"):
-        budgets = (surplus - np.log(miss)) / plays.clip(1)
-        return np.asarray(_reach(np.stack([1 - rates, rates]), budgets[None]))
+    budget, arms = surplus - np.log(miss), [(plays, np.stack([1 - rates, rates]))]
+    if versus is not None:
+        budget = budget + surplus[..., versus, None]
+        arms.append((plays[..., versus, None], 1 - arms[0][1][..., versus, None]))
+    return _greatest_rise(arms, budget)
 
 
-_reach = jax.jit(divergence_reach)
+def _greatest_rise(arms: list[tuple[np.ndarray, np.ndarray]], budget: np.ndarray) -> np.ndarray:
+    """The most that Σ (q − p) can be while Σ n·KL(p ‖ q) is within the budget, for some (n, p).
+
+    Any price for the budget gives an upper bound, by Lagrange's duality. Halving finds the best.
+    """
+    log_price, step = np.full(arms[0][1].shape, -9.0), 6.0
+    for _ in range(_HALVINGS):
+        price, rise, spent = np.exp(log_price), 0, 0
+        for n, p in arms:
+            c = price * n
+            q = ((1 - c) / 2 + np.sqrt((1 - c) ** 2 / 4 + c * p)).clip(0, 1 - 1e-16)
+            rise, spent = rise + q - p, spent + n * (rel_entr(p, q) + rel_entr(1 - p, 1 - q))
+        log_price, step = log_price + np.where(spent > budget, step, -step), step / 2
+    return np.minimum(rise + price * (budget - spent), sum(1 - p for _, p in arms))
 
 
 def _of_normal_rewards(tally: Tally, miss: float) -> np.ndarray:
@@ -77,7 +94,7 @@ def _of_normal_rewards(tally: Tally, miss: float) -> np.ndarray:
     room = least * (plays + 1) - 1
     reach = np.sqrt((plays + 1) * (1 - least) / room * squares / plays)
     is_known = (room > 0) & (squares > 1e-24 * plays * tally.means**2)
-    return np.stack([np.where(is_known, reach, np.inf)] * 2)
+    return np.where(is_known, reach, np.inf)
 
 
 def _checked_limits(limits: Any, trials: Trials) -> tuple[float, float]:

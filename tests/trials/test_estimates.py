@@ -145,3 +145,15 @@ def with_a_zero():
 def test_refusals(runs, options, cause):
     with pytest.raises(ol.SettingError, match=cause):
         ol.estimate_arms(runs, **options)
+
+
+def test_a_sequence_of_a_difference_spans_all_pairs_of_rates_that_are_likely_together():
+    found, (played, paid, _) = ol.estimate_arms(CLICKS, "anytime", versus=0), arrays(CLICKS, 0)
+    rates = np.linspace(0, 1, 2001)
+    first, second = (
+        stats.binom(len(x), rates).pmf(x.sum()) * (len(x) + 1)
+        for x in (paid[played == 0], paid[played == 1])
+    )
+    gaps = (rates - rates[:, None])[np.outer(first, second) >= 0.05]
+    ends = [found[x].sel(seed=0, arm=1) for x in ("low", "high")]
+    np.testing.assert_allclose(ends, [gaps.min(), gaps.max()], atol=5e-4)
