@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--versus",
         metavar="ARM",
-        help="the arm that the others are compared to (default: the first)",
+        help="the control (default: the first in sorted order)",
     )
     add("--level", type=float, default=0.95, help="the level of each interval" + DEFAULT)
     add("--out", metavar="DIR", help="also write the tables here")
@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "wave": "for the method batched",
     }.items():
         add(f"--{name}", type=column, metavar="COLUMN", help=about)
+    add("--categorical", type=column, nargs="+", metavar="COLUMN", help="to take as it is written")
     about = "those of all arms: a pattern (default: probability_{}), or ARM=COLUMN for each"
     add("--probabilities", nargs="+", metavar="COLUMNS", help=about)
     add("--arms", nargs="+", metavar="LABEL", help="all arms, in the order in which to show them")
@@ -72,6 +73,8 @@ def run(given: argparse.Namespace) -> None:
     print(f"with {100 * given.level:g}% intervals that each hold alone")
     for table in tables.values():
         print("", table.to_string(index=False, float_format="{:.4g}".format, na_rep="-"), sep="\n")
+    if given.versus is None:
+        print("\n--versus names another arm as the control.")
     if given.method in TEXTBOOK:
         print("\nThese intervals take no account of adapting, and may be too narrow.")
     if values.attrs["contextual"] and "contextual" not in analysis:

@@ -46,6 +46,12 @@ def probabilities_in(
                 f"{place(impossible)} holds {numbers[impossible].iloc[0]:g}, and a probability "
                 "must lie between 0 and 1"
             )
+    if len(columns) < len(plays.labels) and np.nansum(chances, 1).min() > 1 - _ROUNDING:
+        label = plays.labels[np.isnan(chances[0]).argmax()]
+        raise SettingError(
+            f"arm {shown(label)} has no column of probabilities, and the others' leave nothing for "
+            "it: is it misspelt?"
+        )
     rest = (1 - np.nansum(chances, 1, keepdims=True)).round(12).clip(0)
     return plays, _checked(np.where(np.isnan(chances), rest, chances), plays, table.index)
 

@@ -15,7 +15,6 @@ from onlinrel_jax.core.result import (
     DIMS,
     FORMAT_VERSION,
     OUTLASTS_STOPPING,
-    RUN_DIMS,
     STOPPED_AFTER,
     attributes_of,
 )
@@ -64,7 +63,8 @@ def _with_history(request: Request, result: xr.Dataset) -> xr.Dataset:
         return result
     redrawer = Redrawer(request.environment, request.root_seed, request.dtype)
     features = redrawer.fixed_features(request.instances, request.seeds)
-    dims, about = (*RUN_DIMS, *Features.axes), {AXES: " ".join(Features.axes)}
+    features = np.repeat(features[None], len(request.policies), 0)
+    dims, about = (*DIMS[:-1], *Features.axes), {AXES: " ".join(Features.axes)}
     result["features"] = dims, features, attributes_of("features") | about
     return result.assign_coords(feature=np.arange(features.shape[-1]))
 

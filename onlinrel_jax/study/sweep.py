@@ -94,6 +94,11 @@ def expand(settings: Mapping[str, Any], folder: Path) -> Sweep:
             built[known_as] = environment.build(swept["environment"])
         requests.append(Request.checked(labelled, built[known_as], **run))
         _check_kept(requests[-1], cell_axes, coordinates)
+    if len({tuple(x.history) for x in requests}) > 1:
+        raise SettingError(
+            "history cannot be kept in a sweep in which arms are fixed, or always on offer, in "
+            "only some cells: split the study"
+        )
     if any(x.dtype == "float64" and not x.dtype_is_given for x in requests):  # One for all cells.
         requests = [dataclasses.replace(x, dtype="float64") for x in requests]
     return Sweep(cell_axes, requests, coordinates)

@@ -43,4 +43,4 @@ class Intervals(NamedTuple):
     def distance_from_zero(self) -> np.ndarray:
         """With its sign, in units of the interval's reach. Beyond ±1 the interval leaves 0 out."""
         towards = np.where(self.centre > 0, self.below, self.above)
-        return np.where(self.centre == 0, 0, self.centre / towards)
+        return np.where(self.centre == 0, 0 * self.estimate, self.centre / towards)

@@ -1,12 +1,14 @@
 """Reads a real trial: a file, a DataFrame or a `LoggedBandit`, with a row for each round."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from onlinrel_jax.analysis.files import load
 from onlinrel_jax.core.checks import shown
 from onlinrel_jax.core.errors import SettingError, at
 from onlinrel_jax.data import frames, logs
@@ -18,13 +20,26 @@ from onlinrel_jax.environments.logged import LoggedBandit
 from onlinrel_jax.environments.tables import split_options
 from onlinrel_jax.trials.records import Trials, in_waves
 
-COLUMNS = ("arm", "reward", "probabilities", "propensity", "order", "wave", "arms", "available")
+COLUMNS = (
+    "arm",
+    "reward",
+    "probabilities",
+    "propensity",
+    "order",
+    "wave",
+    "arms",
+    "available",
+    "categorical",
+)
 _OF_RUNS = ("policy", "instance", "seed")
-_MOST_ROWS_IN_ORDER_OF_ARM = 20
+_OF_FILES = [name for name in vars(FileFormat()) if not name.startswith("hash")]
+_MOST_ROWS_IN_ORDER_OF_ARM, _STANDARD_ERRORS = 20, 5
 
 
 def of_file(path: str | os.PathLike[str], **options: Any) -> Trials:
-    how, options = split_options(options, FileFormat, {*COLUMNS, *vars(FileFormat())})
+    if Path(path).suffix == ".nc":
+        return Trials.of_history(load(path))
+    how, options = split_options(options, FileFormat, [*COLUMNS, *_OF_FILES])
     arm = options.get("arm", "arm")
     with at(path):
         table, _, roles = read_table(path, arm, [arm, options.get("available", "available")], how)
@@ -41,8 +56,9 @@ def of_frame(
     wave: Any = None,
     arms: Any = None,
     available: Any = None,
+    categorical: Any = (),
 ) -> Trials:
-    table = frames.as_table("the log", frame)
+    table = frames.with_codes(frames.as_table("the log", frame), categorical)
     if not len(table):
         raise SettingError("the log has no rows")
 
@@ -61,7 +77,7 @@ def of_frame(
     if chances is not None:
         chances, own = with_propensities(chances, own, plays, table.index)[0], None
     own = None if own is None else logs.checked_propensities(own, plays)
-    rows, runs = _in_runs(table, column("order", order, "round"))
+    rows, runs = _in_runs(table, column("order", order, "round"), is_named=order is not None)
     features = table.filter(regex=r"^(arm\d+_)?x\d+$").to_numpy()[rows]  # As `export_log` names.
     return _trials(
         plays,
@@ -98,6 +114,7 @@ def _trials(
     if len(plays.labels) < 2:
         raise SettingError(f"the log has only the arm {shown(plays.labels)}: list all in arms")
     if chances is None and propensities is not None:
+        _check_are_of_the_played(propensities, plays)
         chances = logs.implied_probabilities(propensities, plays)
         more["doubt"] = logs.bar_to_replay(propensities, plays) if chances is None else None
         if chances is None and plays.offered is not None:
@@ -117,12 +134,15 @@ def _trials(
     )
 
 
-def _in_runs(table: pd.DataFrame, order: pd.Series | None) -> tuple[np.ndarray, xr.DataArray]:
+def _in_runs(
+    table: pd.DataFrame, order: pd.Series | None, is_named: bool
+) -> tuple[np.ndarray, xr.DataArray]:
     """The rows of each run, in their order. A log from `export_log` may hold many runs."""
-    times = np.arange(len(table)) if order is None else _times(order)
-    has_runs = order is not None and order.name == "round"
-    keys = {x: pd.factorize(table[x]) for x in _OF_RUNS if has_runs and x in table}
-    keys = keys if pd.Series(times).duplicated().any() or len(keys) > 1 else {}
+    is_exported = order is not None and order.name == "round"
+    keys = {x: pd.factorize(table[x]) for x in _OF_RUNS if is_exported and x in table}
+    if order is None or not (is_named or keys or order.is_unique):  # Such rounds may be visits.
+        order = pd.Series(np.arange(len(table)))
+    keys, times = keys if len(keys) > 1 or not order.is_unique else {}, _times(order)
     runs = xr.DataArray(0).expand_dims({name: [*labels] for name, (_, labels) in keys.items()})
     if any((codes < 0).any() for codes, _ in keys.values()):
         raise SettingError(f"the columns {shown([*keys])} tell runs apart, and may not be blank")
@@ -138,13 +158,14 @@ def _in_runs(table: pd.DataFrame, order: pd.Series | None) -> tuple[np.ndarray, 
 
 
 def _times(order: pd.Series) -> np.ndarray:
-    if order.dtype.kind != "M" and as_text(order).str.match(r"\d{4}-\d\d-\d\d").any():
-        order = pd.to_datetime(as_text(order), format="ISO8601", errors="coerce", utc=True)
-    if order.dtype.kind != "M":
-        return required_numbers(order).to_numpy()
+    if order.dtype.kind not in "biufM":
+        text = as_text(order)
+        numbers = pd.to_numeric(text, errors="coerce")
+        times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+        order = numbers if 2 * numbers.count() > len(order) else times
     if order.isna().any():
-        raise SettingError(f"{place(order.isna())} is no time, such as 2024-03-31 14:00")
-    return order.rank(method="min").to_numpy()
+        raise SettingError(f"{place(order.isna())} is no number, nor a time as 2024-03-31 14:00")
+    return order.rank(method="min").to_numpy(float)
 
 
 def _waves(column: pd.Series | None, rows: np.ndarray) -> np.ndarray | None:
@@ -173,4 +194,18 @@ def _check_order(played: np.ndarray) -> None:
         raise SettingError(
             "the rows are sorted by arm, and must be in the order in which the arms were given: "
             "name the column that tells it as order"
+        )
+
+
+def _check_are_of_the_played(propensities: np.ndarray, plays: logs.Plays) -> None:
+    """In medicine a propensity is mostly the treatment's, whichever arm was given."""
+    if len(plays.labels) != 2:
+        return
+    chances = np.minimum(propensities, 1 - propensities)[abs(propensities - 0.5) > 0.005]
+    upsets, error = (propensities < 0.495).sum(), (chances * (1 - chances)).sum() ** 0.5
+    if abs(upsets - chances.sum()) > _STANDARD_ERRORS * (error + 0.5) + 0.02 * chances.sum():
+        raise SettingError(
+            f"by these propensities the less likely arm was given {upsets:,} times, where about "
+            f"{chances.sum():,.0f} are to be expected. A propensity must be that of the arm that "
+            "was given: if the column is always one arm's, give it in probabilities"
         )

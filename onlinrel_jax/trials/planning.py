@@ -139,8 +139,11 @@ def plan_trial(
         )
         for label, design in labelled.items():
             for method, found in bench.analysed(label, design, counts, methods).items():
+                may_lower = method != "anytime"  # A lower one would hold for the last look alone.
                 with np.errstate(invalid="ignore"):  # For intervals without ends.
-                    columns, smallest[label, method] = figures(found, counts, level, power)
+                    columns, smallest[label, method] = figures(
+                        found, counts, level, power, may_lower
+                    )
                 tables[label, method] = pd.DataFrame(columns, pd.Index(counts, name="size"))
     table = pd.concat(tables, names=["design", "method"])
     needed = pd.DataFrame.from_dict(smallest, "index").rename_axis(["design", "method"])

@@ -20,14 +20,16 @@ class Analysed(NamedTuple):
 
 
 def figures(
-    found: Analysed, sizes: np.ndarray, level: float, wanted: float
+    found: Analysed, sizes: np.ndarray, level: float, wanted: float, may_lower: bool
 ) -> tuple[dict[str, np.ndarray], dict[str, float | str]]:
-    """The columns of the table, and the smallest size."""
-    nominal, null, z = ndtri((1 + level) / 2), abs(found.z_of_null), abs(found.z)
+    """The columns of the table, and the smallest size. `may_lower` is about the threshold."""
+    nominal = ndtri((1 + level) / 2)
+    null, z = (np.fmax(abs(x), 0) for x in (found.z_of_null, found.z))  # NaN rejects nothing.
 
     def calibrated(trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """No more than the allowed share of trials under the null lie beyond the threshold."""
         threshold = np.quantile(null[:, trials], level, axis=1, method="inverted_cdf")
+        threshold = threshold if may_lower else threshold.clip(nominal)
         return threshold, (z[:, trials] > threshold[:, None]).mean(1)
 
     count = z.shape[1]

@@ -104,6 +104,8 @@ class Trials:
         return ((paid == 0) | (paid == 1) | np.isnan(paid)).all(1)
 
     def check_whole(self) -> None:
+        if (absent := self.played[:, 0] < 0).any():
+            raise Unsuitable(f"{self.name_of(absent.argmax())}the run has no history")
         if (ended := self.played[:, -1] < 0).any():
             raise Unsuitable(
                 f"{self.name_of(ended.argmax())}the run stopped early, and these intervals hold "

@@ -11,7 +11,7 @@ from onlinrel_jax.trials.intervals import Intervals
 from onlinrel_jax.trials.means import check_without_contexts
 from onlinrel_jax.trials.records import Tally, Trials, Unsuitable
 
-_MOST_SKEW, _HALVINGS = 0.7, 14
+_MOST_SKEW, _HALVINGS = 0.7, 16
 
 
 def confidence_sequence(

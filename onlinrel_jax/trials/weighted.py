@@ -112,8 +112,8 @@ def _check_probabilities(trials: Trials, probabilities: np.ndarray, sums: Sums) 
         round = trials.rounds[probabilities[run, :, arm].argmin()]
         raise Unsuitable(
             f"{trials.name_of(run)}round {round}: arm {trials.labels[arm]!r} had a probability of "
-            "zero, so no weight can stand for what it would have paid. Keep every arm on offer and "
-            "above a floor, as ol.Floor does; or use method 'anytime', which needs none"
+            "zero, so no weight can stand for what it would have paid. Each arm must always be "
+            "on offer, and above a floor such as ol.Floor's. Method 'anytime' needs neither"
         )
     expected = sums.expected_plays
     variance = expected * (1 - expected / len(trials.rounds)).clip(0)

@@ -21,7 +21,7 @@ def test_it_holds_every_round_and_fixed_features_once(runs):
     np.testing.assert_array_equal(runs["paid"].cumsum("round"), runs["reward"])
     np.testing.assert_allclose(0.2 * (runs["arm"] == 0).cumsum("round"), runs["regret"], 1e-5)
     assert runs["probabilities"].dims == (*runs["arm"].dims, "of_arm")
-    assert runs["features"].dims == ("instance", "seed", "of_arm", "feature")
+    assert runs["features"].dims == ("policy", "instance", "seed", "of_arm", "feature")
     assert (runs["features"] == np.eye(2)).all()
 
 
@@ -43,7 +43,10 @@ def test_a_study_keeps_it(runs, tmp_path):
     policies = {"Floor": {"policy": {"kind": "BetaTS"}}, "Uniform": {}}
     settings = {"horizon": 300, "instances": 2, "seeds": 5, "history": True, "policies": policies}
     settings |= {"environment": arms, "sweep": {"environment.theta_scale": [1, 1.5]}}
-    found = ol.estimate_arms(ol.Study(settings).run(tmp_path, progress=False))
+    found = ol.estimate_arms(result := ol.Study(settings).run(tmp_path, progress=False))
+    xr.testing.assert_equal(
+        result["features"].isel(theta_scale=1).variable, runs["features"].variable
+    )
     assert found["low"].dims == ("policy", "theta_scale", "instance", "seed", "arm")
     np.testing.assert_allclose(found["low"].sel(theta_scale=1), ol.estimate_arms(runs)["low"])
 

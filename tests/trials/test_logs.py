@@ -38,6 +38,7 @@ def assert_as_the_history(found, run=RUN, **options):
         (FRAME.rename(columns=str.upper), {}),
         (FRAME, {"probabilities": CHANCES, "arms": NAMES}),
         (FRAME, {"probabilities": dict(zip(NAMES[1:], CHANCES[1:], strict=True))}),
+        (FRAME.assign(round=np.arange(200) % 2), {}),
         (FRAME.sort_values("arm"), {"order": "time"}),
         (
             FRAME.rename(columns=lambda x: x.replace("probability_", "P ")),
@@ -80,6 +81,9 @@ def test_waves_and_sequences_need_no_probabilities():
 OFFERED = FRAME.drop(columns=CHANCES).assign(available=[FRAME["arm"][0]] + [",".join(NAMES)] * 199)
 
 
+TREATED = pd.DataFrame({"arm": [1, 0, 1] * 40, "reward": 1, "propensity": 2 / 3})
+
+
 def changed(row, **cells):
     frame = FRAME.astype(dict.fromkeys(cells, object))
     for name, value in cells.items():
@@ -97,7 +101,11 @@ def changed(row, **cells):
         (changed(5, probability_usual=33.3), {}, "between 0 and 1"),
         (changed(5, probability_usual=0.9), {}, "row 5 add up to"),
         (changed(5, reward=None), {}, "row 5, column 'reward', is blank"),
-        (changed(5, time="soon"), {"order": "time"}, "row 5, column 'time', is no time"),
+        (
+            changed(5, time="soon"),
+            {"order": "time"},
+            "row 5, column 'time', is no number, nor a time",
+        ),
         (
             changed(5, given=0.9),
             {"propensity": "given"},
@@ -107,6 +115,8 @@ def changed(row, **cells):
         (FRAME.sample(frac=1, random_state=0), {"wave": "week"}, "must stand together"),
         (FRAME[FRAME["arm"] == "usual"][["arm", "reward"]], {}, "only the arm"),
         (OFFERED, {"method": "ipw", "propensity": "given"}, "not always on offer"),
+        (TREATED, {}, "must be that of the arm that was given"),
+        (changed(5, arm="stray"), {}, "arm 'stray' has no column"),
         (FRAME[:0], {}, "no rows"),
         (FRAME, {"reward": "outcome"}, "no column 'outcome'"),
     ],

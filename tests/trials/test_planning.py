@@ -112,3 +112,9 @@ def test_refusals(options, cause):
     given = {"environment": coins(0.4, 0.5), "sizes": [50], "trials": 128} | options
     with pytest.raises(ol.SettingError, match=cause):
         plan_of(ol.Uniform(), **given)
+
+
+@pytest.mark.slow
+def test_a_sequence_keeps_the_threshold_that_allows_every_look():
+    table = plan_of(ol.Uniform(), NORMAL, [200], methods="anytime", trials=500).table
+    assert table["calibrated_power"].item() == table["power"].item() < 0.5
