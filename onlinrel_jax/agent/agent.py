@@ -124,9 +124,9 @@ class Agent(Stepper):
     ) -> np.ndarray:
         """The probability that each arm would be chosen. The agent stays as it is.
 
-        They are exact for a policy that knows them, as EpsilonGreedy does. Otherwise, as for
-        Thompson sampling, they are the shares in that many `samples`, with a standard error of at
-        most 0.5/sqrt(samples).
+        They are exact where they have a formula, as those of EpsilonGreedy do. Otherwise, as for
+        Thompson sampling on three arms, they are the shares in that many `samples`, with a standard
+        error of at most 0.5/sqrt(samples).
         """
         (offer, count), samples = self._offer(features, available), as_count("samples", samples)
         state = self._memory.state

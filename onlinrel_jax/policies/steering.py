@@ -2,11 +2,11 @@
 
 import abc
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take, where
@@ -21,6 +21,13 @@ from onlinrel_jax.core.wrapper import Wrapper
 from onlinrel_jax.policies.settings import Schedule, at_round, check_schedule, count
 
 Chances = Float[Array, " arms"]
+
+
+class Steered(NamedTuple):
+    stands: Bool[Array, ""]  # Whether the policy's own choice is played.
+    other: Int[Array, ""]  # The arm to play if it is not.
+    probabilities: Chances
+    saw_nan: ArrayLike = False
 
 
 class Steering(Wrapper):
@@ -38,10 +45,7 @@ class Steering(Wrapper):
         return self.policy
 
     @abc.abstractmethod
-    def steer(
-        self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray
-    ) -> tuple[Bool[Array, ""], Int[Array, ""], Chances]:
-        """Whether the choice stands, the arm to play if not, and all arms' probabilities."""
+    def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Steered: ...
 
     def select(self, state: Any, offer: Offer, key: PRNGKeyArray) -> Choice:
         offer = self.shown(offer)
@@ -49,12 +53,12 @@ class Steering(Wrapper):
         own = one_arm(choice, type(self).__name__)
         # Nested wrappers share `key`, and each has more parts than those inside it.
         key = random.aside(key, 2**30 + len([*family(self)]))
-        stands, other, chances = self.steer(state, offer, choice, key)
+        stands, other, chances, saw_nan = self.steer(state, offer, choice, key)
         arm, note = where(
             stands, (own, choice.note), (other, self.policy.note_for(state, offer, other))
         )
         after = None if choice.state is None else where(stands, *freeze((choice.state, state)))
-        saw_nan = choice.saw_nan is not False and choice.saw_nan | jnp.isnan(chances.sum())
+        saw_nan = choice.saw_nan is not False and choice.saw_nan | saw_nan
         return Choice(arm, None, note, saw_nan, probabilities=chances, state=thaw(after))
 
 
@@ -97,16 +101,15 @@ class Floor(Steering):
                 f"be at most 1/{problem.arms}"
             )
 
-    def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Any:
+    def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Steered:
         own = probabilities_of(self.policy, state, offer, choice, key, self.samples)
         arms = offer.available.sum().astype(float)
         floor = at_round(self.minimum, offer.round) * offer.round.astype(float) ** -self.decay
         floor = jnp.minimum(floor, 1 / arms)
         above = jnp.maximum(own - floor, 0)
         spare = jnp.maximum(1 - arms * floor, 0) / jnp.maximum(above.sum(), 1e-30)
-        return _with_fewest_changes(
-            choice, own, offer.available * floor + spare * above, random.after(key, 1)
-        )
+        chances = offer.available * floor + spare * above
+        return _with_fewest_changes(choice, own, chances, random.after(key, 1))
 
 
 class TopTwo(Steering):
@@ -134,7 +137,7 @@ class TopTwo(Steering):
         if not self.policy.plays_scores():
             raise SettingError(f"policy must play its highest score, and {self.policy!r} may not")
 
-    def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Any:
+    def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Steered:
         own = known(self.policy, state, offer, choice) if len(offer.available) == 2 else None
         if own is None:
             own, upsets = self._wins_and_upsets(state, offer, choice, key)
@@ -179,17 +182,20 @@ class Opening(Steering):
         if not isinstance(self.rounds, Array):
             object.__setattr__(self, "rounds", as_count("rounds", self.rounds, least=0))
 
-    def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Any:
+    def steer(self, state: Any, offer: Offer, choice: Choice, key: PRNGKeyArray) -> Steered:
         lots_key, is_over = random.after(key, 1), offer.round > self.rounds
         own = probabilities_of(self.policy, state, offer, choice, key)
         chances = jnp.where(is_over, own, offer.available / offer.available.sum().astype(float))
-        return is_over, by_lot(offer.available, lots_key).astype(jnp.int32), chances
+        # The arm does not rest on those, so they cost nothing unless they are asked for.
+        return Steered(is_over, by_lot(offer.available, lots_key).astype(jnp.int32), chances)
 
 
-def _with_fewest_changes(choice: Choice, own: Chances, wanted: Chances, key: PRNGKeyArray) -> Any:
+def _with_fewest_changes(
+    choice: Choice, own: Chances, wanted: Chances, key: PRNGKeyArray
+) -> Steered:
     """Turn a draw from `own` into one from `wanted`, by moving only the arms' excess."""
     coin, lot = random.uniform(key, (2,))
     lacking = jnp.maximum(wanted - own, 0).cumsum()
     other = (lacking < lot * lacking[-1]).sum().astype(jnp.int32)
     is_within = coin * take(own, choice.arm) <= take(wanted, choice.arm)
-    return is_within | (lacking[-1] == 0), other, wanted
+    return Steered(is_within | (lacking[-1] == 0), other, wanted, jnp.isnan(wanted.sum()))

@@ -10,13 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from onlinrel_jax.core.checks import (
-    as_count,
-    check_choice,
-    check_flag,
-    check_number,
-    shown,
-)
+from onlinrel_jax.core.checks import as_count, check_choice, check_flag, check_number, shown
 from onlinrel_jax.core.errors import SettingError
 from onlinrel_jax.data.columns import as_list
 from onlinrel_jax.data.levels import places_of
@@ -98,7 +92,7 @@ def estimate_arms(
         contextual = method not in TEXTBOOK and is_contextual(trials)
     check_flag("contextual", contextual)
     trials = dataclasses.replace(trials, contextual=contextual)
-    base = None if versus is None else place_of("versus", versus, trials.labels)
+    base = None if versus is None else _place_of("versus", versus, trials.labels)
     looks = None if rounds is None else _looks(rounds, trials)
     estimator: Any = {
         "weighted": partial(weighted.adaptively_weighted, decay=decay * (allocation != "constant")),
@@ -125,7 +119,7 @@ def estimate_arms(
     return answer.drop_isel(arm=base).assign_attrs(versus=trials.labels[base])
 
 
-def place_of(name: str, label: Any, labels: list[Any]) -> int:
+def _place_of(name: str, label: Any, labels: list[Any]) -> int:
     if (found := places_of([label], labels)[0]) is None:
         raise SettingError(f"{name} must be one of the arms {shown(labels)}, not {shown(label)}")
     return found

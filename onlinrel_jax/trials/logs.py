@@ -146,9 +146,8 @@ def _in_runs(
     runs = xr.DataArray(0).expand_dims({name: [*labels] for name, (_, labels) in keys.items()})
     if any((codes < 0).any() for codes, _ in keys.values()):
         raise SettingError(f"the columns {shown([*keys])} tell runs apart, and may not be blank")
-    run = np.ravel_multi_index([x for x, _ in keys.values()], runs.shape) + np.zeros(
-        len(table), int
-    )
+    run = np.zeros(len(table), int)
+    run += np.ravel_multi_index([codes for codes, _ in keys.values()], runs.shape)
     ordered, sizes = np.lexsort([times, run]), np.bincount(run, minlength=runs.size)
     if runs.size * sizes.max() > 100 * len(table):
         raise SettingError(f"the columns {shown([*keys])} tell runs apart, and most are missing")

@@ -36,7 +36,7 @@ def adaptively_weighted(
     found = _checked_sums(trials, scoring, decay, versus)
     corrected = _by_scores if trials.contextual else _by_rewards
     intervals = corrected(found, (1 + level) / 2).where(found.sums.plays > 0).minus(versus)
-    estimate, se = _estimate_and_se(found, versus) + 0 * intervals.estimate  # Keeps its blanks.
+    estimate, se = np.where(np.isnan(intervals.estimate), np.nan, _estimate_and_se(found, versus))
     return intervals._replace(estimate=estimate, se=se)
 
 

@@ -112,3 +112,9 @@ def test_where_one_arm_wins_all_draws_the_challenger_is_the_likeliest_upset():
 def test_refusals(call, cause):
     with pytest.raises(ol.SettingError, match=cause):
         call()
+
+
+def test_a_schedule_that_turns_negative_stops_the_run():
+    agent = agent_of(ol.Floor(ol.Greedy(), lambda t: 0.1 - t))
+    with pytest.raises(ol.SimulationError, match="schedule negative"):
+        agent.select(np.eye(3))
