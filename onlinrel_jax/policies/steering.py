@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take, where
@@ -27,7 +27,7 @@ class Steered(NamedTuple):
     stands: Bool[Array, ""]  # Whether the policy's own choice is played.
     other: Int[Array, ""]  # The arm to play if it is not.
     probabilities: Chances
-    saw_nan: ArrayLike = False
+    saw_nan: Any = False
 
 
 class Steering(Wrapper):
