@@ -11,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from onlinrel_jax.agent.agent import Agent
 from onlinrel_jax.core import random
 from onlinrel_jax.core.batching import take
+from onlinrel_jax.core.component import changed
 from onlinrel_jax.core.overrides import inherits
 from onlinrel_jax.core.per_arm import Copies
 from onlinrel_jax.core.policy import Choice, Offer, Policy, one_arm
@@ -50,7 +51,7 @@ class AtPlace(Wrapper):
         arm = jnp.where(take(left, choice.arm), choice.arm, -1)
         # False says that the policy does not look for NaN, so that the engine does.
         saw_nan = choice.saw_nan is not False and saw_nan | choice.saw_nan
-        return dataclasses.replace(choice, arm=arm, saw_nan=saw_nan)
+        return changed(choice.without_stale(), arm=arm, saw_nan=saw_nan)  # With its probabilities.
 
 
 def at_place(agent: Agent, place: int) -> Agent:
