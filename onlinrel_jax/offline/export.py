@@ -24,6 +24,7 @@ from onlinrel_jax.data.probabilities import PATTERN
 from onlinrel_jax.engine.symptoms import warn_of
 from onlinrel_jax.runtime.plan import in_units
 from onlinrel_jax.runtime.request import Request
+from onlinrel_jax.runtime.resolution import check_resolution
 from onlinrel_jax.runtime.simulate import played
 from onlinrel_jax.runtime.simulation import Simulation
 
@@ -81,7 +82,9 @@ def export_log(
 
     def play(**more: Any) -> xr.Dataset:
         request = Request.checked(policy, environment, horizon, **options, **more)
-        return played(Simulation(request, find_workers(None)), progress=False).isel(policy=0)
+        result = played(Simulation(request, find_workers(None)), progress=False)
+        check_resolution(request, result)
+        return result.isel(policy=0)
 
     runs = play(samples=1, metrics={"stated": _Stated()})
     stated = runs["stated"].where(runs["arm"] >= 0, 1)

@@ -140,3 +140,10 @@ def test_a_stated_propensity_is_exported_as_it_is():
     frame = ol.export_log(Leaning(), COINS, 50)
     assert (frame["propensity"] == 0.75 - 0.5 * frame["arm"]).all()
     assert "probability_0" not in frame
+
+
+@pytest.mark.slow
+def test_an_export_refuses_means_that_float32_cannot_tell_apart():
+    arms = ol.LinearBandit(features=np.eye(2), theta=[1e6, 1e6 + 0.1])
+    with pytest.raises(ol.SettingError, match="float64"):
+        ol.export_log(ol.Uniform(), arms, 50)
