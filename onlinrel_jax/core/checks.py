@@ -124,6 +124,14 @@ def as_array(name: str, value: Any, **axes: int | None) -> np.ndarray:
     return array
 
 
+def as_reward_range(limits: Any, low: float, high: float) -> tuple[float, float]:
+    """The least and the most that a reward can be, where they were seen from `low` to `high`."""
+    least, most = as_array("reward_range", limits, ends=2).tolist()
+    if low < least or high > most or least == most:
+        raise SettingError(f"reward_range must hold all rewards, from {low:g} to {high:g}")
+    return least, most
+
+
 def as_mask(name: str, value: Any, **axes: int | None) -> np.ndarray:
     """Return a boolean array whose last axis is the arms, with some arm true in every row."""
     array = as_array(name, value, **axes)

@@ -21,7 +21,6 @@ NUMBERED = "numbered"  # In a table's `attrs`: columns go by the file's numbers,
 ID_NAME = r"(?i:(.*[_ .])?id|index|unnamed: 0)|.*[a-z]I[dD]"
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null")
 _LONGEST_NUMBER = 60
-_YES_OR_NO = "write answers such as yes and no as 1 and 0"
 _NUMBER_LIKE = r"[-+−($€£\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)€£$\s]*"
 _DATE = r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([T ]+\d\d?:\d\d.*)?"
 
@@ -122,7 +121,8 @@ def required_numbers(column: pd.Series) -> pd.Series:
     numbers = column.astype(float) if column.dtype.kind == "b" else as_numbers(column)
     if numbers is None:
         raise SettingError(
-            f"column {column.name!r} must hold numbers, and holds text: " + _YES_OR_NO
+            f"column {column.name!r} must hold numbers, and holds text: write answers such as yes "
+            "and no as 1 and 0"
         )
     if numbers.isna().any():
         raise SettingError(f"{place(numbers.isna())} is blank")

@@ -1,6 +1,6 @@
 """What `history=True` keeps of every round."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -58,13 +58,6 @@ class Available(Latest):
         return self.value(step).astype(np.int32)
 
 
-class _Changes(NamedTuple):
-    """Each is None if the environment never changes it."""
-
-    features: Any
-    available: Any
-
-
 def history_of(environment: Environment, samples: int) -> dict[str, Metric]:
     """Without the features of fixed arms, which a result holds once for each run."""
     if environment.responds():
@@ -73,12 +66,13 @@ def history_of(environment: Environment, samples: int) -> dict[str, Metric]:
             "own respond: record traces=['arm'] and your own metrics"
         )
 
-    def changes(key: Array) -> _Changes:
+    def changes(key: Array) -> tuple[Any, Any]:
+        """The features and the mask. Each is None if the environment never changes it."""
         own = as_jax(environment)
         instance = own.start(own.init(key), key)
         drawn = own.draw(instance, jax.numpy.int32(1), key)
         is_fixed = not own.reacts() and own.fixed_features(instance) is not None
-        return _Changes(None if is_fixed else drawn.features, drawn.available)
+        return None if is_fixed else drawn.features, drawn.available
 
     kept: dict[str, Metric] = {"arm": Arm(), "paid": Paid()}
     kept["probabilities"] = Probabilities(samples)

@@ -11,8 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from onlinrel_jax.analysis.statistics.intervals import reach
-from onlinrel_jax.core.checks import as_array
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.checks import as_reward_range
 from onlinrel_jax.offline.estimators import Judged, effective_sample_size
 
 _SURE = 3.5  # Standard errors.
@@ -29,10 +28,7 @@ class Rewards(NamedTuple):
     def checked(cls, seen: np.ndarray, limits: Any) -> "Rewards":
         low, high = seen.min(), seen.max()
         if limits is not None:
-            least, most = as_array("reward_range", limits, ends=2).tolist()
-            if low < least or high > most or least == most:
-                raise SettingError(f"reward_range must hold all rewards, from {low:g} to {high:g}")
-            return cls(seen, least, most)
+            return cls(seen, *as_reward_range(limits, low, high))
         if low >= 0:
             return cls(seen, 0, 1 if high <= 1 else np.inf)
         return cls(seen, -1 if high <= 0 and low >= -1 else -np.inf, 0 if high <= 0 else np.inf)

@@ -48,7 +48,8 @@ def batched_ols(trials: Trials, level: float, versus: int | None) -> Intervals:
             variances = variances + variances[..., versus, None]
             freedom = np.minimum(freedom, freedom[:, versus, None])
         weights = variances**-0.5
-        estimate, total = (weights * means).sum(1) / weights.sum(1), weights.sum(1)
+        total = weights.sum(1)
+        estimate = (weights * means).sum(1) / total
         se = np.sqrt((weights > 0).sum(1)) / total
         found = Intervals.around(estimate, se, stdtrit(freedom, (1 + level) / 2))
         return found.where((freedom > 0) & (total > 0))

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, rel_entr, xlogy
 
-from onlinrel_jax.core.checks import as_array
-from onlinrel_jax.core.errors import SettingError
+from onlinrel_jax.core.checks import as_reward_range
 from onlinrel_jax.trials.intervals import Intervals
 from onlinrel_jax.trials.means import check_without_contexts
 from onlinrel_jax.trials.records import Tally, Trials, Unsuitable
@@ -26,9 +25,11 @@ def confidence_sequence(
     ends = trials.rounds[-1:] if looks is None else looks
     spans = np.searchsorted(ends, trials.rounds)
 
-    least, most = (0, 1) if limits is None else _checked_limits(limits, trials)
     if limits is None:
         _check_not_skewed(trials)
+        least, most = 0.0, 1.0
+    else:
+        least, most = as_reward_range(limits, np.nanmin(trials.paid), np.nanmax(trials.paid))
 
     def of(runs: slice) -> Intervals:
         so_far = _cumulated(Tally._make(x[:, : len(ends)] for x in trials.tally(runs, spans)))
@@ -95,14 +96,6 @@ def _of_normal_rewards(tally: Tally, miss: float) -> np.ndarray:
     reach = np.sqrt((plays + 1) * (1 - least) / room * squares / plays)
     is_known = (room > 0) & (squares > 1e-24 * plays * tally.means**2)
     return np.where(is_known, reach, np.inf)
-
-
-def _checked_limits(limits: Any, trials: Trials) -> tuple[float, float]:
-    least, most = as_array("reward_range", limits, ends=2).tolist()
-    low, high = np.nanmin(trials.paid), np.nanmax(trials.paid)
-    if low < least or high > most or least == most:
-        raise SettingError(f"reward_range must hold all rewards, from {low:g} to {high:g}")
-    return least, most
 
 
 def _check_not_skewed(trials: Trials) -> None:
